@@ -1,0 +1,99 @@
+//! This thread's records: all of them, for reports and shutdown, and the vacant ones, for reuse.
+//!
+//! A record is listed for as long as it is allocated, so reusing one costs no bookkeeping.
+
+use std::cell::RefCell;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::rc::{Rc, Weak};
+
+use super::record::Record;
+use super::{overflow, queue};
+use crate::sys::thread_exit::ExitHook;
+
+const MOST_VACANT: usize = 4096;
+
+struct Registry {
+    all: RefCell<Vec<Weak<Record>>>,
+    vacant: RefCell<Vec<Rc<Record>>>,
+}
+
+thread_local! {
+    static REGISTRY: ManuallyDrop<Registry> = const {
+        ManuallyDrop::new(Registry { all: RefCell::new(Vec::new()), vacant: RefCell::new(Vec::new()) })
+    };
+}
+
+static ON_EXIT: ExitHook = ExitHook::new(|| {
+    REGISTRY.with(|registry| registry.vacant.take());
+    shrink();
+});
+
+/// A record that belongs to no coroutine, and to no other handle.
+#[inline]
+pub(super) fn vacant(name: Option<String>) -> io::Result<Rc<Record>> {
+    if name.is_none()
+        && let Some(record) = REGISTRY.with(|registry| registry.vacant.borrow_mut().pop())
+    {
+        return Ok(record);
+    }
+    allocate(name)
+}
+
+fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
+    if REGISTRY.with(|registry| registry.all.borrow().is_empty()) {
+        ON_EXIT.arm()?;
+        overflow::report_on_this_thread()?;
+    }
+    let record = Rc::new(Record::vacant(name.map(String::into_boxed_str)));
+    REGISTRY.with(|registry| {
+        let mut all = registry.all.borrow_mut();
+        record.registry_index.set(all.len().try_into().expect("at most 2^32 coroutines"));
+        all.push(Rc::downgrade(&record));
+    });
+    Ok(record)
+}
+
+/// Keeps `record` for reuse if this handle, which is about to be dropped, is its last.
+#[inline]
+pub(crate) fn recycle(record: &Rc<Record>) {
+    if Rc::strong_count(record) == 1 && record.status().has_ended() && record.name.is_none() {
+        REGISTRY.with(|registry| {
+            let mut vacant = registry.vacant.borrow_mut();
+            if vacant.len() < MOST_VACANT {
+                vacant.push(Rc::clone(record));
+            }
+        });
+    }
+}
+
+/// Every coroutine of this thread that has not ended.
+pub(crate) fn live() -> Vec<Rc<Record>> {
+    REGISTRY.with(|registry| {
+        let all = registry.all.borrow();
+        all.iter().filter_map(Weak::upgrade).filter(|record| !record.status().has_ended()).collect()
+    })
+}
+
+/// Frees the room that a burst of coroutines left behind.
+pub(crate) fn shrink() {
+    queue::free_spare_nodes();
+    REGISTRY.with(|registry| {
+        let mut all = registry.all.borrow_mut();
+        let room = all.len() * 2;
+        all.shrink_to(room);
+    });
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let index = self.registry_index.get();
+        REGISTRY.with(|registry| {
+            let mut all = registry.all.borrow_mut();
+            all.swap_remove(index as usize);
+            if let Some(moved) = all.get(index as usize).and_then(Weak::upgrade) {
+                moved.registry_index.set(index);
+            }
+        });
+    }
+}

@@ -1,0 +1,327 @@
+//! Switching into a coroutine and out again. Only this file changes a coroutine's status.
+//!
+//! ```text
+//!             resume               suspend               wake
+//! Suspended ---------> Running -------------> Waiting --------> Ready
+//!     ^                 | | ^                                   ^  |
+//!     +---- suspend ----+ | +-------------- resume -------------|--+
+//!                         +---------------- suspend ------------+
+//!
+//! Running -> Finished | Panicked | Released, when the closure ends
+//! ```
+//!
+//! Three rules make it sound:
+//!
+//! 1. `Context::stage` is touched only while the status is not `Running`, so the `&mut` that
+//!    corosensei holds across a switch has no rival.
+//! 2. A coroutine holds a count of its own record from its start until its stack is empty. So the
+//!    record outlives all code on that stack, and a stack that cannot be emptied is never freed.
+//! 3. Only the innermost running coroutine suspends: a [`Running`] cannot leave its stack.
+//!
+//! The path into `Yielder::suspend` is always inlined. A switch from inside a call upsets the
+//! processor's prediction of return addresses, which costs more than the switch itself.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::{self, ManuallyDrop};
+use std::ops::Deref;
+use std::rc::Rc;
+use std::{io, panic, ptr, thread};
+
+use corosensei::stack::Stack as _;
+use corosensei::{CoroutineResult, Yielder};
+
+use super::record::{Record, Status};
+use crate::stack::{Reservation, Stack};
+
+/// How often a released coroutine may catch the unwind and suspend again before it is leaked.
+const UNWIND_ATTEMPTS: usize = 16;
+
+thread_local! {
+    static INNERMOST: Cell<*const Record> = const { Cell::new(ptr::null()) };
+}
+
+/// The payload of the unwind that empties a released coroutine's stack.
+struct Released;
+
+enum Stage {
+    Vacant,
+    Reserved(Reservation),
+    Started(ManuallyDrop<corosensei::Coroutine<(), Status, Status, Stack>>),
+}
+
+pub(super) struct Context {
+    stage: UnsafeCell<Stage>,
+    yielder: Cell<*const Yielder<(), Status>>,
+    /// The coroutine that this one runs inside, if any.
+    resumer: Cell<*const Record>,
+    /// A copy that the overflow handler can read while `stage` is borrowed.
+    stack_top: Cell<usize>,
+    operations: Cell<u32>,
+    status: Cell<Status>,
+    released: Cell<bool>,
+    resumer_was_unwinding: Cell<bool>,
+}
+
+impl Context {
+    pub(super) fn vacant() -> Self {
+        Self {
+            stage: UnsafeCell::new(Stage::Vacant),
+            yielder: Cell::new(ptr::null()),
+            resumer: Cell::new(ptr::null()),
+            stack_top: Cell::new(0),
+            operations: Cell::new(0),
+            status: Cell::new(Status::Released),
+            released: Cell::new(false),
+            resumer_was_unwinding: Cell::new(false),
+        }
+    }
+}
+
+impl Record {
+    /// Makes this the record of a coroutine that has not started.
+    ///
+    /// # Safety
+    ///
+    /// The record must be vacant, and its body must have been loaded.
+    #[inline]
+    pub(super) unsafe fn occupy(&self, stack: Reservation, status: Status) {
+        // SAFETY: nothing runs on a vacant record, and its stage has nothing to drop.
+        unsafe { self.context.stage.get().write(Stage::Reserved(stack)) };
+        self.context.released.set(false);
+        self.context.status.set(status);
+    }
+
+    #[inline]
+    pub(crate) fn status(&self) -> Status {
+        self.context.status.get()
+    }
+
+    #[inline]
+    pub(super) fn is_released(&self) -> bool {
+        self.context.released.get()
+    }
+
+    /// Makes a waiting coroutine ready, and says whether it was waiting. The first waker wins.
+    #[inline]
+    pub(crate) fn wake(&self) -> bool {
+        let was_waiting = self.status() == Status::Waiting;
+        if was_waiting {
+            self.context.status.set(Status::Ready);
+        }
+        was_waiting
+    }
+
+    /// If its status is `expected`, runs the coroutine until it suspends or ends, and returns its
+    /// new status.
+    #[inline(always)]
+    pub(crate) fn resume_if(self: &Rc<Self>, expected: Status) -> Option<Status> {
+        assert!(matches!(expected, Status::Suspended | Status::Ready));
+        if self.status() != expected {
+            return None;
+        }
+        // SAFETY: it is neither running nor has it ended.
+        let status = unsafe { self.switch_in() };
+        if self.is_released() {
+            // Its handle was dropped while it ran.
+            self.release();
+            return Some(self.status());
+        }
+        Some(status)
+    }
+
+    /// Ends the coroutine and runs the destructors on its stack: now, or if it is running, when it
+    /// next suspends.
+    #[cold]
+    pub(crate) fn release(self: &Rc<Self>) {
+        self.context.released.set(true);
+        if self.status() == Status::Running || self.status().has_ended() {
+            return;
+        }
+        if !self.holds_stack() {
+            // SAFETY: it is not running.
+            unsafe { *self.context.stage.get() = Stage::Vacant };
+            self.context.status.set(Status::Released);
+            // SAFETY: it never started, so the closure is still there, and now it never will.
+            return unsafe { self.drop_closure() };
+        }
+        for _ in 0..UNWIND_ATTEMPTS {
+            // SAFETY: it is neither running nor has it ended.
+            if unsafe { self.switch_in() }.has_ended() {
+                break;
+            }
+        }
+        if self.holds_stack() {
+            self.context.status.set(Status::Released);
+            tracing::warn!("{self} cannot be unwound; its stack and what it owns are leaked");
+        }
+    }
+
+    /// Whether there are frames on the coroutine's stack.
+    pub(crate) fn holds_stack(&self) -> bool {
+        // SAFETY: the stage is read only if the coroutine is not running.
+        self.status() == Status::Running
+            || matches!(unsafe { &*self.context.stage.get() }, Stage::Started(_))
+    }
+
+    /// # Safety
+    ///
+    /// The coroutine must not be running or have ended.
+    #[inline(always)]
+    unsafe fn switch_in(self: &Rc<Self>) -> Status {
+        let context = &self.context;
+        // SAFETY: rule 1. `stage` is unused by the time that anything else can reach it.
+        let stage = unsafe { &mut *context.stage.get() };
+        let coroutine = match stage {
+            Stage::Started(coroutine) => coroutine,
+            _ => match self.start(stage) {
+                Ok(coroutine) => coroutine,
+                // SAFETY: it has not started.
+                Err(error) => return unsafe { self.fail_to_start(error) },
+            },
+        };
+        context.status.set(Status::Running);
+        context.operations.set(0);
+        context.resumer_was_unwinding.set(thread::panicking());
+        context.resumer.set(INNERMOST.replace(Rc::as_ptr(self)));
+        let result = coroutine.resume(());
+        INNERMOST.set(context.resumer.get());
+        let status = match result {
+            CoroutineResult::Yield(status) => status,
+            CoroutineResult::Return(status) => {
+                self.finish(stage);
+                status
+            }
+        };
+        context.status.set(status);
+        status
+    }
+
+    #[inline]
+    fn start<'a>(
+        self: &Rc<Self>,
+        stage: &'a mut Stage,
+    ) -> io::Result<&'a mut corosensei::Coroutine<(), Status, Status, Stack>> {
+        let Stage::Reserved(reservation) = mem::replace(stage, Stage::Vacant) else {
+            unreachable!("a coroutine has a reservation until it starts");
+        };
+        let stack = reservation.into_stack()?;
+        self.context.stack_top.set(stack.base().get());
+        let record = Rc::into_raw(Rc::clone(self));
+        let coroutine = corosensei::Coroutine::with_stack(stack, move |yielder, ()| {
+            // SAFETY: rule 2.
+            let record = unsafe { &*record };
+            record.context.yielder.set(yielder);
+            // SAFETY: this is the coroutine's one start.
+            unsafe { record.run_closure() }
+        });
+        *stage = Stage::Started(ManuallyDrop::new(coroutine));
+        let Stage::Started(coroutine) = stage else { unreachable!() };
+        Ok(coroutine)
+    }
+
+    #[inline]
+    fn finish(self: &Rc<Self>, stage: &mut Stage) {
+        if let Stage::Started(coroutine) = mem::replace(stage, Stage::Vacant) {
+            drop(ManuallyDrop::into_inner(coroutine).into_stack());
+            // SAFETY: this is the count that `start` took, and `self` is another.
+            unsafe { Rc::decrement_strong_count(Rc::as_ptr(self)) };
+        }
+    }
+
+    /// Ends the coroutine as if its first act had been to panic with `error`.
+    ///
+    /// # Safety
+    ///
+    /// The coroutine must not have started or ended.
+    #[cold]
+    unsafe fn fail_to_start(&self, error: io::Error) -> Status {
+        self.context.status.set(Status::Released);
+        let panic = panic::catch_unwind(panic::AssertUnwindSafe(|| {
+            // SAFETY: the closure is still there, and the status keeps it from being used again.
+            unsafe { self.drop_closure() };
+            panic!("cannot start {self}: {error}")
+        }));
+        let Err::<std::convert::Infallible, _>(panic) = panic;
+        self.context.status.set(self.keep_panic(panic));
+        self.status()
+    }
+}
+
+/// The coroutine that the calling code runs in.
+#[derive(Clone, Copy)]
+pub(crate) struct Running<'a>(&'a Rc<Record>);
+
+/// Calls `f` with the innermost running coroutine, or `None` on the thread's own stack.
+#[inline(always)]
+pub(crate) fn with_running<R>(f: impl FnOnce(Option<Running<'_>>) -> R) -> R {
+    let record = INNERMOST.get();
+    // SAFETY: the pointer is from `Rc::as_ptr`, rule 2 keeps it valid, and no count is dropped.
+    let record = (!record.is_null()).then(|| ManuallyDrop::new(unsafe { Rc::from_raw(record) }));
+    f(record.as_deref().map(Running))
+}
+
+/// Calls `f` with each running coroutine and the top of its stack. Async-signal-safe.
+pub(super) fn for_each_running(mut f: impl FnMut(&Record, usize)) {
+    let mut next = INNERMOST.get();
+    // SAFETY: rule 2.
+    while let Some(record) = unsafe { next.as_ref() } {
+        f(record, record.context.stack_top.get());
+        next = record.context.resumer.get();
+    }
+}
+
+impl Running<'_> {
+    /// False while the coroutine unwinds. Panic state belongs to the thread, so every coroutine
+    /// that ran meanwhile would seem to be panicking too, and would poison its locks.
+    #[inline(always)]
+    pub(crate) fn may_suspend(self) -> bool {
+        !thread::panicking() || (self.context.resumer_was_unwinding.get() && !self.is_released())
+    }
+
+    /// Switches to the resumer, leaving `status` behind. The caller must withdraw whatever it has
+    /// registered and then call [`unwind_if_released`](Self::unwind_if_released).
+    #[inline(always)]
+    pub(crate) fn suspend(self, status: Status) {
+        assert!(!matches!(status, Status::Running | Status::Finished | Status::Panicked));
+        // SAFETY: the yielder lives at the top of the stack that we run on (rule 3).
+        unsafe { &*self.context.yielder.get() }.suspend(status);
+    }
+
+    #[inline(always)]
+    pub(crate) fn unwind_if_released(self) {
+        if self.is_released() {
+            self.unwind();
+        }
+    }
+
+    /// Counts one more operation since the coroutine was last resumed, and returns the total.
+    #[inline]
+    pub(crate) fn count_operation(self) -> u32 {
+        self.context.operations.update(|count| count.wrapping_add(1));
+        self.context.operations.get()
+    }
+
+    #[cold]
+    fn unwind(self) -> ! {
+        if cfg!(panic = "unwind") {
+            panic::resume_unwind(Box::new(Released));
+        }
+        self.suspend(Status::Released);
+        unreachable!("a coroutine that has ended is never resumed");
+    }
+}
+
+impl Deref for Running<'_> {
+    type Target = Rc<Record>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Rc<Record> {
+        self.0
+    }
+}
+
+/// Whether `panic` is the unwind of a released coroutine, not a panic of its own.
+pub(super) fn is_release(panic: &(dyn std::any::Any + Send)) -> bool {
+    panic.is::<Released>()
+}

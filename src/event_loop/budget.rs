@@ -1,0 +1,101 @@
+//! Fairness: work that could go on for ever makes way for timers and I/O after a time slice.
+
+use std::rc::Rc;
+use std::thread;
+use std::time::Duration;
+
+use super::scheduler::{schedule, with_scheduler};
+use crate::coroutine::{Running, Status, with_running};
+use crate::time::Moment;
+
+/// Half the promised millisecond. The other half is for noticing that the slice has ended.
+pub(super) const SLICE: Duration = Duration::from_micros(500);
+
+/// A request that is one read and one write never reads the clock.
+const OPERATIONS_PER_CHECK: u32 = 4;
+
+/// Lets every other coroutine that is ready run before the caller goes on.
+///
+/// It does not fail in a cancelled task, and returns at once while the coroutine unwinds. Outside
+/// a coroutine it is [`std::thread::yield_now`].
+///
+/// ```
+/// coloop::run(|| {
+///     let task = coloop::spawn(|| ());
+///     coloop::yield_now();
+///     assert!(task.is_finished());
+/// });
+/// ```
+#[inline(always)]
+pub fn yield_now() {
+    with_running(
+        #[inline(always)]
+        |running| match running {
+            Some(me) => make_way(me),
+            None => thread::yield_now(),
+        },
+    );
+}
+
+#[inline(always)]
+fn make_way(me: Running<'_>) {
+    if me.may_suspend() {
+        // The loop puts a task back on the list itself.
+        if !me.is_task() {
+            schedule(Rc::clone(&me));
+        }
+        me.suspend(Status::Ready);
+        me.unwind_if_released();
+    }
+}
+
+/// Counts an operation that need not suspend, and yields if the slice has ended.
+#[inline]
+pub(super) fn spend(me: Running<'_>) {
+    let operations = me.count_operation();
+    if operations.is_multiple_of(OPERATIONS_PER_CHECK) {
+        yield_if_slice_ended(me, operations == OPERATIONS_PER_CHECK);
+    }
+}
+
+#[cold]
+fn yield_if_slice_ended(me: Running<'_>, is_first_check: bool) {
+    let has_ended = with_scheduler(|scheduler| {
+        let now = scheduler.timers.stamp();
+        // A coroutine that is resumed by hand between turns gets a slice of its own.
+        if is_first_check && !scheduler.is_processing.get() {
+            scheduler.slice_end.set(now.plus(SLICE));
+        }
+        now >= scheduler.slice_end.get()
+    });
+    if has_ended {
+        make_way(me);
+    }
+}
+
+/// How many entries of the active list to process between two readings of the clock. It starts at
+/// one in each turn, and grows for as long as the entries prove quick.
+pub(super) struct Stride {
+    len: usize,
+    began: Moment,
+}
+
+impl Stride {
+    /// Long enough for the clock to cost under half a nanosecond for each switch.
+    const LONGEST: usize = 64;
+    const QUICK: Duration = Duration::from_micros(100);
+
+    pub(super) fn first(now: Moment) -> Self {
+        Self { len: 1, began: now }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn next(self, now: Moment) -> Self {
+        let was_quick = now < self.began.plus(Self::QUICK);
+        let len = if was_quick { self.len * 2 } else { self.len / 2 };
+        Self { len: len.clamp(1, Self::LONGEST), began: now }
+    }
+}

@@ -1,0 +1,97 @@
+//! `co_poll`. The kernel's own `poll` supplies every result; epoll only says when to ask again.
+
+use std::io;
+use std::time::Duration;
+
+use nix::sys::epoll::EpollTimeout;
+
+use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
+use super::wait::{Site, Woken, begin_operation, wait};
+use crate::coroutine::{Reason, Running, with_running};
+use crate::sys::poll::{Events, PollFd, poll};
+use crate::time::{Moment, Timeout, block_until};
+
+/// `poll(2)` that suspends only the calling coroutine.
+///
+/// Waits until an entry of `fds` is ready or `timeout` has passed, sets every entry's `revents`,
+/// and returns how many are not empty: zero after a timeout. `None` waits without limit, and zero
+/// does not wait. The results are those of `poll(2)` for any kind of descriptor, and any number of
+/// coroutines may poll the same one.
+///
+/// Outside a coroutine it blocks the thread.
+///
+/// # Errors
+///
+/// `ECANCELED` if the task is cancelled. Otherwise a limit of the system, which the error names.
+/// A signal is not an error: the wait goes on for the time that is left.
+///
+/// # Examples
+///
+/// ```
+/// use std::{io::Write, time::Duration};
+/// use coloop::{Events, PollFd, co_poll};
+///
+/// coloop::run(|| {
+///     let (reader, mut writer) = std::io::pipe()?;
+///     let mut fds = [PollFd::new(&reader, Events::IN)];
+///     assert_eq!(co_poll(&mut fds, Some(Duration::from_millis(2)))?, 0);
+///
+///     coloop::spawn(move || writer.write_all(b"hello"));
+///     assert_eq!(co_poll(&mut fds, None)?, 1);
+///     assert!(fds[0].revents.contains(Events::IN));
+///     Ok::<(), std::io::Error>(())
+/// })?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[track_caller]
+pub fn co_poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<usize> {
+    let site = Site::here(Reason::Descriptor);
+    let is_zero = timeout == Some(Duration::ZERO);
+    let mut timeout = Timeout::from(timeout);
+    with_running(|running| {
+        let Some(me) = running else { return poll_blocking(fds, timeout.stamp()) };
+        begin_operation(me)?;
+        let mut is_last_look = is_zero;
+        loop {
+            // Being woken proves nothing: another coroutine may have read the data since.
+            let ready = poll_blocking(fds, Some(Moment::PAST))?;
+            if ready > 0 || is_last_look {
+                return Ok(ready);
+            }
+            is_last_look = wait_for_event(me, fds, &mut timeout, site)? == Woken::TimedOut;
+        }
+    })
+}
+
+pub(super) fn poll_blocking(fds: &mut [PollFd], deadline: Option<Moment>) -> io::Result<usize> {
+    block_until(deadline, |timeout: EpollTimeout| poll(fds, timeout))
+}
+
+fn wait_for_event(
+    me: Running<'_>,
+    fds: &[PollFd],
+    timeout: &mut Timeout,
+    site: Site,
+) -> io::Result<Woken> {
+    let mut set: Vec<(SharedDescriptor, Events)> = Vec::new();
+    let all_open = with_open_scheduler(|scheduler| {
+        set = scheduler.poll_sets.take();
+        for entry in fds.iter().filter(|entry| entry.fd >= 0) {
+            let interest = entry.events & Events::all() | Events::ALWAYS_REPORTED;
+            match scheduler.reactor.arm(entry.fd, interest) {
+                Ok(descriptor) => set.push((descriptor, interest)),
+                // The state of such a file never changes.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
+                // Another thread has closed it, as the next look will report.
+                Err(error) if error.raw_os_error() == Some(libc::EBADF) => return Ok(false),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(true)
+    })?;
+    let site = if set.is_empty() { site.with_reason(Reason::Time) } else { site };
+    let queues = set.iter().map(|(descriptor, interest)| (&descriptor.waiters, *interest));
+    let woken = if all_open { wait(me, queues, timeout, site) } else { Ok(Woken::ByQueue) };
+    with_scheduler(|scheduler| scheduler.poll_sets.give_back(set));
+    Ok(woken?)
+}

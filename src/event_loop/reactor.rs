@@ -1,0 +1,277 @@
+//! The epoll instance and the descriptor table: who waits on which number, and for what.
+//!
+//! | A descriptor that is | is registered | because |
+//! |---|---|---|
+//! | ours | once, edge-triggered, for every event | a wait then costs no system call |
+//! | anyone else's | at each wait, one-shot | it may have been closed and its number reused |
+//!
+//! Each registration has a fresh generation. epoll keeps reporting a closed number for as long as a
+//! duplicate of its file is open, and such events carry an old generation and are dropped.
+//!
+//! Nothing here calls user code, so a batch of events is never left half delivered.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::RawFd;
+use std::rc::Rc;
+
+use nix::sys::epoll::EpollEvent;
+use slab::Slab;
+
+use crate::coroutine::{Record, WaitQueue};
+use crate::sys::epoll::{self, Epoll, Registered, Token, Trigger};
+use crate::sys::poll::Events;
+use crate::time::{Moment, block_until};
+
+const FIRST_BATCH_LEN: usize = 256;
+
+/// The room that something other than a coroutine needs in order to wait on a descriptor.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Watch {
+    #[default]
+    Off,
+    Waiting {
+        fd: RawFd,
+        interest: Events,
+        key: usize,
+    },
+    Fired {
+        fd: RawFd,
+        interest: Events,
+        ready: Events,
+    },
+}
+
+/// A shared handle to the owner of a [`Watch`]. Dropping one must not use the reactor.
+pub(super) trait Watcher: Clone {
+    fn watch(&self) -> &Cell<Watch>;
+}
+
+/// The table's entry for one number. It outlives the files that the number names.
+pub(super) struct Descriptor<W> {
+    /// Every event since we took ownership, less those that the owner has cleared.
+    pub(super) seen: Cell<Events>,
+    pub(super) waiters: WaitQueue,
+    watchers: RefCell<Slab<W>>,
+    /// At least what the waiters and watchers want; an event makes it exact.
+    interest: Cell<Events>,
+    generation: Cell<u32>,
+    owned: Cell<bool>,
+    expected: Cell<Registered>,
+}
+
+pub(super) struct Reactor<W> {
+    epoll: RefCell<Option<Rc<Epoll>>>,
+    table: RefCell<Vec<Option<Rc<Descriptor<W>>>>>,
+    batch: RefCell<Vec<EpollEvent>>,
+    fired: RefCell<VecDeque<W>>,
+    watches: Cell<usize>,
+}
+
+impl<W: Watcher> Reactor<W> {
+    pub(super) const fn new() -> Self {
+        Self {
+            epoll: RefCell::new(None),
+            table: RefCell::new(Vec::new()),
+            batch: RefCell::new(Vec::new()),
+            fired: RefCell::new(VecDeque::new()),
+            watches: Cell::new(0),
+        }
+    }
+
+    /// The epoll instance, which the first call creates.
+    pub(super) fn epoll(&self) -> io::Result<Rc<Epoll>> {
+        let mut slot = self.epoll.borrow_mut();
+        let epoll = match &*slot {
+            Some(epoll) => epoll,
+            None => slot.insert(Rc::new(Epoll::new()?)),
+        };
+        Ok(Rc::clone(epoll))
+    }
+
+    /// Registers `fd`, which the caller keeps open until it calls `disown`.
+    pub(super) fn own(&self, fd: RawFd) -> io::Result<Rc<Descriptor<W>>> {
+        let descriptor = self.descriptor(fd);
+        descriptor.owned.set(true);
+        descriptor.seen.set(Events::empty());
+        self.register(fd, &descriptor).inspect_err(|_| descriptor.owned.set(false))?;
+        Ok(descriptor)
+    }
+
+    /// Undoes `own`. Unless the file `outlives_fd`, closing will end the registration for free.
+    pub(super) fn disown(&self, fd: RawFd, descriptor: &Descriptor<W>, outlives_fd: bool) {
+        descriptor.owned.set(false);
+        let is_wanted = !descriptor.waiters.is_empty() || !descriptor.watchers.borrow().is_empty();
+        if is_wanted && self.register(fd, descriptor).is_ok() {
+            return;
+        }
+        descriptor.generation.update(|generation| generation.wrapping_add(1));
+        descriptor.expected.set(Registered::NewFile);
+        descriptor.interest.set(Events::empty());
+        if outlives_fd && let Some(epoll) = &*self.epoll.borrow() {
+            epoll.deregister(fd);
+        }
+    }
+
+    /// Asks for an event when `fd` meets `interest`, or at once if it does already.
+    pub(super) fn arm(&self, fd: RawFd, interest: Events) -> io::Result<Rc<Descriptor<W>>> {
+        let descriptor = self.descriptor(fd);
+        descriptor.interest.update(|others| others | interest);
+        self.register(fd, &descriptor)?;
+        Ok(descriptor)
+    }
+
+    /// Has `watcher` fire once, when `fd` meets `interest`. After an error it is as it was.
+    pub(super) fn watch(&self, watcher: W, fd: RawFd, interest: Events) -> io::Result<()> {
+        let descriptor = self.arm(fd, interest)?;
+        self.unwatch(watcher.watch());
+        let mut watchers = descriptor.watchers.borrow_mut();
+        watcher.watch().set(Watch::Waiting { fd, interest, key: watchers.vacant_key() });
+        watchers.insert(watcher);
+        self.watches.update(|count| count + 1);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn unwatch(&self, watch: &Cell<Watch>) {
+        if let Watch::Waiting { fd, key, .. } = watch.take() {
+            self.descriptor(fd).watchers.borrow_mut().remove(key);
+            self.watches.update(|count| count - 1);
+        }
+    }
+
+    pub(super) fn has_watchers(&self) -> bool {
+        self.watches.get() > 0
+    }
+
+    pub(super) fn has_fired(&self) -> bool {
+        !self.fired.borrow().is_empty()
+    }
+
+    /// The next watcher that has fired. It may have been changed or switched off since.
+    pub(super) fn pop_fired(&self) -> Option<W> {
+        self.fired.borrow_mut().pop_front()
+    }
+
+    /// Waits for events until `deadline`, and delivers all that there are: coroutines go to
+    /// `woken`, and watchers to `pop_fired`.
+    pub(super) fn poll<T: From<Rc<Record>>>(
+        &self,
+        epoll: &Epoll,
+        mut deadline: Option<Moment>,
+        woken: &mut VecDeque<T>,
+    ) -> io::Result<()> {
+        let mut batch = self.batch.borrow_mut();
+        let mut len = batch.len().max(FIRST_BATCH_LEN);
+        loop {
+            batch.resize(len, EpollEvent::empty());
+            let count = block_until(deadline, |timeout| epoll.wait(&mut batch, timeout))?;
+            let table = self.table.borrow();
+            for (token, events) in batch[..count].iter().map(epoll::decode) {
+                if let Some(Some(descriptor)) = table.get(token.fd as usize)
+                    && descriptor.generation.get() == token.generation
+                {
+                    self.deliver(token.fd, descriptor, events, woken);
+                }
+            }
+            // An event left behind could make a ready descriptor seem to have timed out.
+            if count < len {
+                return Ok(());
+            }
+            (len, deadline) = (len * 2, Some(Moment::PAST));
+        }
+    }
+
+    /// Closes the epoll instance, frees all memory, and returns the watchers.
+    pub(super) fn clear(&self) -> Vec<W> {
+        for descriptor in self.table.take().into_iter().flatten() {
+            self.fire_watchers(&descriptor, Events::NVAL);
+        }
+        self.epoll.take();
+        self.batch.take();
+        self.fired.take().into()
+    }
+
+    #[inline]
+    fn deliver<T: From<Rc<Record>>>(
+        &self,
+        fd: RawFd,
+        descriptor: &Descriptor<W>,
+        events: Events,
+        woken: &mut VecDeque<T>,
+    ) {
+        descriptor.seen.update(|seen| seen | events);
+        let mut remaining = descriptor.waiters.wake(events, woken);
+        if self.has_watchers() {
+            remaining |= self.fire_watchers(descriptor, events);
+        }
+        descriptor.interest.set(remaining);
+        // The event used up a one-shot registration that others still need.
+        if !descriptor.owned.get()
+            && !remaining.is_empty()
+            && self.register(fd, descriptor).is_err()
+        {
+            descriptor.waiters.wake(Events::NVAL, woken);
+            self.fire_watchers(descriptor, Events::NVAL);
+        }
+    }
+
+    /// Returns the interests of the watchers that remain.
+    fn fire_watchers(&self, descriptor: &Descriptor<W>, events: Events) -> Events {
+        let mut watchers = descriptor.watchers.borrow_mut();
+        let mut remaining = Events::empty();
+        watchers.retain(|_, watcher| {
+            let Watch::Waiting { fd, interest, .. } = watcher.watch().get() else { return false };
+            let wanted = interest | Events::ALWAYS_REPORTED;
+            if !events.intersects(wanted) {
+                remaining |= wanted;
+                return true;
+            }
+            watcher.watch().set(Watch::Fired { fd, interest, ready: events & wanted });
+            self.fired.borrow_mut().push_back(watcher.clone());
+            self.watches.update(|count| count - 1);
+            false
+        });
+        if watchers.is_empty() {
+            // Otherwise each event would walk over the vacant entries too.
+            watchers.clear();
+        }
+        remaining
+    }
+
+    fn register(&self, fd: RawFd, descriptor: &Descriptor<W>) -> io::Result<()> {
+        let token = Token { fd, generation: descriptor.generation.get().wrapping_add(1) };
+        let (events, trigger) = match descriptor.owned.get() {
+            true => (Events::all(), Trigger::Edge),
+            false => (descriptor.interest.get(), Trigger::Once),
+        };
+        let found = self.epoll()?.register(token, events, trigger, descriptor.expected.get())?;
+        descriptor.generation.set(token.generation);
+        descriptor.expected.set(Registered::SameFile);
+        if found == Registered::NewFile && self.has_watchers() {
+            // Their file was closed, and the new one's events are not for them.
+            self.fire_watchers(descriptor, Events::NVAL);
+        }
+        Ok(())
+    }
+
+    fn descriptor(&self, fd: RawFd) -> Rc<Descriptor<W>> {
+        let index = usize::try_from(fd).expect("an open descriptor is not negative");
+        let mut table = self.table.borrow_mut();
+        if index >= table.len() {
+            table.resize_with(index + 1, || None);
+        }
+        Rc::clone(table[index].get_or_insert_with(|| {
+            Rc::new(Descriptor {
+                seen: Cell::default(),
+                waiters: WaitQueue::new(),
+                watchers: RefCell::default(),
+                interest: Cell::default(),
+                generation: Cell::new(0),
+                owned: Cell::new(false),
+                expected: Cell::new(Registered::NewFile),
+            })
+        }))
+    }
+}

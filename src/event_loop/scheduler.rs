@@ -1,0 +1,198 @@
+//! The state of this thread's loop: the active list, the timers and the reactor.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use super::reactor::{Descriptor, Reactor, Watch, Watcher};
+use crate::coroutine::{Cause, Record, Spares};
+use crate::sys::poll::Events;
+use crate::sys::thread_exit::ExitHook;
+use crate::time::{Alarm, Moment, Timed, Timeout, Timers};
+
+/// What the loop knows of an [`Item`](super::Item).
+#[derive(Default)]
+pub(super) struct ItemRecord {
+    pub(super) alarm: Alarm,
+    pub(super) watch: Cell<Watch>,
+    /// What `prepare` accepted and `process` has not seen yet.
+    pub(super) ready: Cell<Events>,
+    pub(super) timed_out: Cell<bool>,
+    pub(super) is_active: Cell<bool>,
+    pub(super) is_removed: Cell<bool>,
+    pub(super) handles: Cell<usize>,
+    /// `None` while one runs. They are dropped before the record is, so that the loop can drop its
+    /// counts of the record anywhere without running user code.
+    pub(super) callbacks: Cell<Option<Box<dyn Callbacks>>>,
+}
+
+pub(super) trait Callbacks {
+    fn prepare(&mut self, item: &Rc<ItemRecord>, ready: Events) -> bool;
+    fn process(&mut self, item: &Rc<ItemRecord>, ready: Events, timed_out: bool);
+}
+
+impl Watcher for Rc<ItemRecord> {
+    fn watch(&self) -> &Cell<Watch> {
+        &self.watch
+    }
+}
+
+/// Anything that can be on the active list or have a timer.
+#[derive(Clone)]
+pub(super) enum Entry {
+    Coroutine(Rc<Record>),
+    Item(Rc<ItemRecord>),
+}
+
+impl From<Rc<Record>> for Entry {
+    #[inline]
+    fn from(record: Rc<Record>) -> Self {
+        Self::Coroutine(record)
+    }
+}
+
+impl Timed for Entry {
+    #[inline]
+    fn alarm(&self) -> &Alarm {
+        match self {
+            Self::Coroutine(record) => &record.alarm,
+            Self::Item(item) => &item.alarm,
+        }
+    }
+}
+
+pub(super) type SharedDescriptor = Rc<Descriptor<Rc<ItemRecord>>>;
+
+pub(super) struct Scheduler {
+    /// Entries are never taken out of the middle: one that has ended is skipped in its turn.
+    pub(super) active: RefCell<VecDeque<Entry>>,
+    pub(super) timers: Timers<Entry>,
+    pub(super) reactor: Reactor<Rc<ItemRecord>>,
+    pub(super) poll_sets: Spares<(SharedDescriptor, Events)>,
+    /// How many coroutines wait on descriptors.
+    pub(super) descriptor_waits: Cell<usize>,
+    /// Whether some call has claimed the right to turn the loop.
+    pub(super) is_claimed: Cell<bool>,
+    /// Whether a turn is running callbacks and coroutines, and so will read the clock soon.
+    pub(super) is_processing: Cell<bool>,
+    /// When work that could go on should make way for timers and I/O.
+    pub(super) slice_end: Cell<Moment>,
+    pub(super) next_trim: Cell<Option<Moment>>,
+}
+
+thread_local! {
+    static SCHEDULER: ManuallyDrop<Scheduler> = const {
+        ManuallyDrop::new(Scheduler {
+            active: RefCell::new(VecDeque::new()),
+            timers: Timers::new(),
+            reactor: Reactor::new(),
+            poll_sets: Spares::new(),
+            descriptor_waits: Cell::new(0),
+            is_claimed: Cell::new(false),
+            is_processing: Cell::new(false),
+            slice_end: Cell::new(Moment::PAST),
+            next_trim: Cell::new(None),
+        })
+    };
+}
+
+static ON_EXIT: ExitHook = ExitHook::new(|| with_scheduler(Scheduler::clear));
+
+#[inline(always)]
+pub(super) fn with_scheduler<R>(f: impl FnOnce(&Scheduler) -> R) -> R {
+    SCHEDULER.with(|scheduler| f(scheduler))
+}
+
+/// As `with_scheduler`, for calls that may be the first to open or allocate something.
+pub(super) fn with_open_scheduler<R>(f: impl FnOnce(&Scheduler) -> io::Result<R>) -> io::Result<R> {
+    ON_EXIT.arm()?;
+    with_scheduler(f)
+}
+
+/// Puts a coroutine that is `Ready` on the active list.
+#[inline]
+pub(crate) fn schedule(record: Rc<Record>) {
+    with_scheduler(|scheduler| scheduler.activate(record.into()));
+}
+
+/// Ends the coroutine's present wait, and makes all its later ones fail.
+pub(crate) fn cancel(record: &Rc<Record>) {
+    record.cancelled.set(true);
+    if record.wake() {
+        record.woken_by.set(Cause::Cancellation);
+        schedule(Rc::clone(record));
+    }
+}
+
+/// Unwinds a task that has not ended, and tells whoever joins it.
+pub(crate) fn release(record: &Rc<Record>) {
+    record.release();
+    with_scheduler(|scheduler| scheduler.wake_joiners(record));
+}
+
+impl Scheduler {
+    #[inline]
+    pub(super) fn activate(&self, entry: Entry) {
+        let mut active = self.active.borrow_mut();
+        if active.len() == active.capacity() {
+            free_at_thread_exit();
+        }
+        active.push_back(entry);
+    }
+
+    pub(super) fn activate_item(&self, item: &Rc<ItemRecord>) {
+        if !item.is_active.replace(true) {
+            self.activate(Entry::Item(Rc::clone(item)));
+        }
+    }
+
+    #[inline]
+    pub(super) fn wake_joiners(&self, record: &Record) {
+        if !record.joiners.is_empty() {
+            record.joiners.wake(Events::all(), &mut self.active.borrow_mut());
+        }
+    }
+
+    #[inline]
+    pub(super) fn arm_timer(&self, alarm: &Alarm, timeout: Timeout, owner: impl FnOnce() -> Entry) {
+        self.timers.arm(alarm, timeout, owner);
+        if !self.is_processing.get() {
+            self.start_timers_now();
+        }
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        !self.active.borrow().is_empty() || self.reactor.has_fired()
+    }
+
+    /// Between turns there is no telling when the clock is read next.
+    #[cold]
+    fn start_timers_now(&self) {
+        free_at_thread_exit();
+        self.timers.stamp_if_needed();
+    }
+
+    /// Coroutines that have started are leaked, not unwound: their frames may refer to
+    /// thread-locals, which are gone by now.
+    fn clear(&self) {
+        let mut entries = self.timers.clear();
+        entries.extend(self.reactor.clear().into_iter().map(Entry::Item));
+        entries.extend(self.active.take());
+        self.poll_sets.clear();
+        for entry in entries {
+            match entry {
+                Entry::Item(item) => drop(item.callbacks.take()),
+                Entry::Coroutine(record) if !record.holds_stack() => record.release(),
+                Entry::Coroutine(_) => {}
+            }
+        }
+    }
+}
+
+/// For callers that cannot report an error. Without a thread key, the memory is merely not freed.
+#[cold]
+fn free_at_thread_exit() {
+    _ = ON_EXIT.arm();
+}

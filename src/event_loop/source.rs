@@ -1,0 +1,207 @@
+//! Descriptors that we own, and the one routine for blocking-style I/O on them: try, wait, retry.
+//!
+//! # Skipping the read that would fail
+//!
+//! After a read that did not fill its buffer, the next one would almost always find nothing, so we
+//! wait for an edge first. That saves a third of an echo server's system calls. But a short read
+//! does not prove a socket drained, and each exception switches the shortcut off for good:
+//!
+//! - Data and the peer's FIN, or an error, can share one edge. Epoll reports `RDHUP` or `ERR`.
+//! - A read stops at TCP's urgent mark. Epoll reports `PRI`.
+//! - Whoever has the raw descriptor can hide that mark, or turn on kernel TLS, whose records end
+//!   reads early. Nothing reports that, so lending the descriptor is an exception too.
+
+use std::cell::{Cell, OnceCell};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::poll::poll_blocking;
+use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
+use super::wait::{Site, Woken, begin_operation, wait};
+use crate::coroutine::{Reason, Running, with_running};
+use crate::sys::limits::explain_open;
+use crate::sys::poll::{Events, PollFd};
+use crate::time::Timeout;
+
+const MAY_BE_READABLE: Events =
+    Events::IN.union(Events::RDHUP).union(Events::PRI).union(Events::ALWAYS_REPORTED);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Read,
+    Write,
+}
+
+impl Operation {
+    fn interest(self) -> Events {
+        match self {
+            Self::Read => Events::IN | Events::ALWAYS_REPORTED,
+            Self::Write => Events::OUT | Events::ALWAYS_REPORTED,
+        }
+    }
+}
+
+/// A file that is registered with this thread's loop from its first wait until it is dropped.
+pub(crate) struct Source<T> {
+    // Before `file`, so that it is dropped while the descriptor is still open.
+    registration: Registration,
+    file: T,
+}
+
+struct Registration {
+    fd: RawFd,
+    descriptor: OnceCell<SharedDescriptor>,
+    /// Whether code other than ours has had the descriptor.
+    lent: Cell<bool>,
+    nonblocking: Cell<bool>,
+    /// By `Operation`.
+    timeouts: [Cell<Option<Duration>>; 2],
+}
+
+impl<T: AsFd> Source<T> {
+    pub(crate) fn new(file: T) -> Self {
+        let registration = Registration {
+            fd: file.as_fd().as_raw_fd(),
+            descriptor: OnceCell::new(),
+            lent: Cell::new(false),
+            nonblocking: Cell::new(false),
+            timeouts: Default::default(),
+        };
+        Self { registration, file }
+    }
+
+    /// For the crate's own calls. Users get [`lend`](Self::lend).
+    #[inline]
+    pub(crate) fn file(&self) -> &T {
+        &self.file
+    }
+
+    pub(crate) fn lend(&self) -> BorrowedFd<'_> {
+        self.registration.lent.set(true);
+        self.file.as_fd()
+    }
+
+    /// Takes the file out of the loop, or duplicates it if there are other handles.
+    pub(crate) fn into_file(self: Rc<Self>) -> io::Result<T>
+    where
+        T: From<OwnedFd>,
+    {
+        self.lend();
+        match Rc::try_unwrap(self) {
+            Ok(only) => Ok(only.file),
+            Err(shared) => shared.lend().try_clone_to_owned().map(T::from).map_err(explain_open),
+        }
+    }
+
+    pub(crate) fn timeout(&self, operation: Operation) -> Option<Duration> {
+        self.registration.timeouts[operation as usize].get()
+    }
+
+    /// Refuses zero, as std does.
+    pub(crate) fn set_timeout(
+        &self,
+        operation: Operation,
+        timeout: Option<Duration>,
+    ) -> io::Result<()> {
+        if timeout == Some(Duration::ZERO) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a timeout cannot be zero"));
+        }
+        self.registration.timeouts[operation as usize].set(timeout);
+        Ok(())
+    }
+
+    /// Whether operations return `WouldBlock` instead of waiting.
+    pub(crate) fn nonblocking(&self) -> &Cell<bool> {
+        &self.registration.nonblocking
+    }
+
+    /// Calls `attempt`, which must never block, until it gives anything but `WouldBlock`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn perform<R>(
+        &self,
+        operation: Operation,
+        mut attempt: impl FnMut(&T) -> io::Result<R>,
+    ) -> io::Result<R> {
+        let site = Site::here(Reason::Descriptor);
+        let registration = &self.registration;
+        let mut timeout = Timeout::from(self.timeout(operation));
+        with_running(|running| {
+            if let Some(me) = running {
+                begin_operation(me)?;
+            }
+            loop {
+                let would_fail = operation == Operation::Read
+                    && registration.is_drained()
+                    && running.is_some_and(Running::may_suspend);
+                if !would_fail {
+                    match attempt(&self.file) {
+                        Err(error) if error.raw_os_error() == Some(libc::EINTR) => continue,
+                        Err(error) if error.raw_os_error() == Some(libc::EAGAIN) => {}
+                        result => return result,
+                    }
+                }
+                registration.wait(running, operation, &mut timeout, site)?;
+            }
+        })
+    }
+
+    /// Notes that a read from a TCP socket left part of its buffer empty.
+    #[inline]
+    pub(crate) fn note_short_read(&self) {
+        if let Some(descriptor) = self.registration.descriptor.get() {
+            descriptor.seen.update(|seen| seen - Events::IN);
+        }
+    }
+}
+
+impl Registration {
+    /// Whether a read may wait for an edge without trying first.
+    #[inline]
+    fn is_drained(&self) -> bool {
+        !self.lent.get()
+            && !self.nonblocking.get()
+            && self.descriptor.get().is_some_and(|it| !it.seen.get().intersects(MAY_BE_READABLE))
+    }
+
+    fn wait(
+        &self,
+        running: Option<Running<'_>>,
+        operation: Operation,
+        timeout: &mut Timeout,
+        site: Site,
+    ) -> io::Result<()> {
+        if self.nonblocking.get() {
+            return Err(io::Error::from_raw_os_error(libc::EAGAIN));
+        }
+        let interest = operation.interest();
+        let timed_out = match running {
+            Some(me) => {
+                let queue = &self.descriptor()?.waiters;
+                wait(me, [(queue, interest)], timeout, site)? == Woken::TimedOut
+            }
+            None => {
+                poll_blocking(&mut [PollFd::from_raw(self.fd, interest)], timeout.stamp())? == 0
+            }
+        };
+        if timed_out { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
+    }
+
+    fn descriptor(&self) -> io::Result<&SharedDescriptor> {
+        if let Some(descriptor) = self.descriptor.get() {
+            return Ok(descriptor);
+        }
+        let descriptor = with_open_scheduler(|scheduler| scheduler.reactor.own(self.fd))?;
+        Ok(self.descriptor.get_or_init(|| descriptor))
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if let Some(descriptor) = self.descriptor.get() {
+            with_scheduler(|it| it.reactor.disown(self.fd, descriptor, self.lent.get()));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Stackful coroutines for Linux: blocking-style code on an epoll event loop.
+//!
+//! ```no_run
+//! fn main() -> std::io::Result<()> {
+//!     coloop::run(|| {
+//!         let listener = coloop::net::TcpListener::bind("127.0.0.1:7000")?;
+//!         loop {
+//!             let (stream, _) = listener.accept()?;
+//!             coloop::spawn(move || std::io::copy(&mut &stream, &mut &stream));
+//!         }
+//!     })
+//! }
+//! ```
+//!
+//! Each thread has one event loop, and a coroutine never leaves its thread, so closures need not
+//! be `Send`. There are two layers, which mix freely:
+//!
+//! | Shaped like std | |
+//! |---|---|
+//! | [`run`] | drives the loop until a closure returns |
+//! | [`spawn`], [`Builder`], [`JoinHandle`] | tasks: coroutines that the loop drives |
+//! | [`sleep`], [`yield_now`] | |
+//! | [`net`] | TCP |
+//!
+//! | Shaped like libco | |
+//! |---|---|
+//! | [`co_create`], [`co_resume`], [`co_yield_ct`], [`co_self`] | coroutines driven by hand |
+//! | [`co_poll`] | `poll(2)` that suspends only the caller |
+//! | [`co_eventloop`], [`EventLoop`] | drive the loop from your own code |
+//! | [`Item`] | a descriptor and a timer with callbacks, and no coroutine |
+//!
+//! # What every wait does
+//!
+//! - **In a coroutine** it suspends that coroutine alone. One that is always ready still lets the
+//!   others run about every half millisecond. **Outside**, it blocks the thread.
+//! - **In a cancelled task** it fails with [`Cancelled`], which is `ECANCELED` as an
+//!   [`io::Error`](std::io::Error), and has had no effect.
+//! - **During a panic** it fails in the same way if it would have to suspend.
+//! - **Timeouts** have a resolution of a millisecond and never end early. Signals do not end a wait.
+//!
+//! # Limits of the system
+//!
+//! Running out of descriptors or mappings is an error of kind
+//! [`QuotaExceeded`](std::io::ErrorKind::QuotaExceeded). Its message names the limit, and its
+//! [`source`](std::error::Error::source) is the operating system's error.
+//!
+//! # Thread-locals
+//!
+//! The coroutines of a thread share its thread-locals. As with any stackful library, code that
+//! assumes that their uses nest must not suspend inside one: `scoped-tls`, an entered tracing span,
+//! the closure of [`LocalKey::with`](std::thread::LocalKey::with). A blocking call, or a
+//! `std::sync` lock that a suspended coroutine holds, stops the whole loop.
+
+#![deny(unsafe_code)]
+
+mod coroutine;
+mod event_loop;
+pub mod net;
+mod stack;
+mod sys;
+mod task;
+mod time;
+
+pub use crate::coroutine::{
+    Coroutine, CoroutineRef, ResumeError, Status, co_resume, co_self, co_yield_ct,
+};
+pub use crate::event_loop::{
+    Activation, Cancelled, EventLoop, Item, co_eventloop, co_poll, sleep, yield_now,
+};
+pub use crate::sys::poll::{Events, PollFd};
+pub use crate::task::{Builder, JoinError, JoinHandle, co_create, run, spawn};

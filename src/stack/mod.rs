@@ -1,0 +1,145 @@
+//! Guarded stacks, from per-thread pools.
+//!
+//! A coroutine *reserves* a stack when it is created, which is where errors show, and picks one
+//! when it first runs. So any number of coroutines that never suspend share one hot stack.
+
+mod chunk;
+mod pool;
+mod size;
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+
+use corosensei::stack::StackPointer;
+
+use self::pool::Pool;
+pub(crate) use self::size::StackSize;
+use crate::sys::thread_exit::ExitHook;
+
+struct Pools {
+    by_class: [RefCell<Pool>; StackSize::CLASSES],
+    /// A bit for each class that has ever had a chunk.
+    used: Cell<u16>,
+}
+
+thread_local! {
+    static POOLS: ManuallyDrop<Pools> = const {
+        ManuallyDrop::new(Pools {
+            by_class: [const { RefCell::new(Pool::new()) }; StackSize::CLASSES],
+            used: Cell::new(0),
+        })
+    };
+}
+
+static ON_EXIT: ExitHook = ExitHook::new(unmap_free_stacks);
+
+#[inline]
+fn with_pool<R>(size: StackSize, f: impl FnOnce(&mut Pool) -> R) -> R {
+    POOLS.with(|pools| f(&mut pools.by_class[size.class()].borrow_mut()))
+}
+
+fn sizes_in_use() -> impl Iterator<Item = StackSize> {
+    let used = POOLS.with(|pools| pools.used.get());
+    StackSize::all()
+        .take_while(move |size| used >> size.class() != 0)
+        .filter(move |size| used & 1 << size.class() != 0)
+}
+
+/// How many free stacks a pool keeps indefinitely: 64 of the default size.
+fn kept(size: StackSize) -> usize {
+    (16 << 20) / size.bytes()
+}
+
+/// Whether this thread holds free stacks that [`trim`] would give back.
+pub(crate) fn has_surplus() -> bool {
+    sizes_in_use().any(|size| with_pool(size, |pool| pool.has_surplus(kept(size))))
+}
+
+/// Gives a batch of this thread's surplus stacks back to the kernel.
+pub(crate) fn trim() {
+    sizes_in_use().for_each(|size| with_pool(size, |pool| pool.trim(kept(size))));
+}
+
+/// A stack still in use stays mapped for ever: other threads may hold references into it.
+fn unmap_free_stacks() {
+    for size in sizes_in_use() {
+        with_pool(size, |pool| {
+            while pool.has_surplus(0) {
+                pool.trim(0);
+            }
+            if pool.is_empty() {
+                *pool = Pool::new();
+            }
+        });
+    }
+}
+
+/// The right to one of this thread's stacks.
+pub(crate) struct Reservation {
+    size: StackSize,
+    _this_thread: PhantomData<*const ()>,
+}
+
+impl Reservation {
+    #[inline]
+    pub(crate) fn new(size: StackSize) -> io::Result<Self> {
+        while !with_pool(size, Pool::try_reserve) {
+            grow(size)?;
+        }
+        Ok(Self { size, _this_thread: PhantomData })
+    }
+
+    /// Fails only if the kernel has no memory for the page table entries of a guard.
+    #[inline]
+    pub(crate) fn into_stack(self) -> io::Result<Stack> {
+        let size = self.size;
+        let top = with_pool(size, Pool::take)?;
+        mem::forget(self);
+        let top = StackPointer::new(top).expect("no stack ends at address zero");
+        Ok(Stack { top, size, _this_thread: PhantomData })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        with_pool(self.size, Pool::unreserve);
+    }
+}
+
+#[cold]
+fn grow(size: StackSize) -> io::Result<()> {
+    ON_EXIT.arm()?;
+    POOLS.with(|pools| pools.used.update(|used| used | 1 << size.class()));
+    with_pool(size, |pool| pool.grow(size))
+}
+
+/// A stack in use. Dropping it returns it to the pool.
+pub(crate) struct Stack {
+    top: StackPointer,
+    size: StackSize,
+    _this_thread: PhantomData<*const ()>,
+}
+
+// SAFETY: `Chunk::take` guards a slot before handing it out, the pool neither hands it out again
+// nor discards or unmaps it before it is given back, and tops are aligned to a cache line.
+#[allow(unsafe_code)]
+unsafe impl corosensei::stack::Stack for Stack {
+    #[inline]
+    fn base(&self) -> StackPointer {
+        self.top
+    }
+
+    fn limit(&self) -> StackPointer {
+        let guard = self.size.guard_below(self.top.get());
+        StackPointer::new(guard.start).expect("no mapping starts at address zero")
+    }
+}
+
+impl Drop for Stack {
+    #[inline]
+    fn drop(&mut self) {
+        with_pool(self.size, |pool| pool.give_back(self.top.get()));
+    }
+}

@@ -1,0 +1,8 @@
+//! Safe wrappers for what the runtime needs from Linux. Nothing here knows of coroutines.
+
+pub(crate) mod epoll;
+pub(crate) mod fault;
+pub(crate) mod limits;
+pub(crate) mod memory;
+pub(crate) mod poll;
+pub(crate) mod thread_exit;

@@ -1,0 +1,54 @@
+//! Clean-up when a thread ends.
+//!
+//! The runtime's thread-locals have no destructors, so that reaching them costs nothing and can
+//! never fail. These hooks empty them instead. They are pthread key destructors, which run after
+//! Rust's thread-local destructors (those may still use the runtime) and do not run in `exit`
+//! (which may be called on a coroutine's stack).
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::OnceLock;
+use std::{io, ptr};
+
+use nix::errno::Errno;
+
+use super::limits;
+
+/// A function to call at the end of each thread that arms it.
+pub(crate) struct ExitHook {
+    key: OnceLock<Result<libc::pthread_key_t, Errno>>,
+    clean_up: fn(),
+}
+
+impl ExitHook {
+    pub(crate) const fn new(clean_up: fn()) -> Self {
+        Self { key: OnceLock::new(), clean_up }
+    }
+
+    /// Has the hook run when the calling thread ends: once, however often it was armed.
+    pub(crate) fn arm(&'static self) -> io::Result<()> {
+        let key = self.key.get_or_init(create_key).map_err(|errno| {
+            limits::reached("the process has used all PTHREAD_KEYS_MAX thread keys", errno)
+        })?;
+        // SAFETY: the key is never deleted, and `run_hook` expects exactly this value.
+        match unsafe { libc::pthread_setspecific(key, ptr::from_ref(self).cast()) } {
+            0 => Ok(()),
+            code => Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+}
+
+fn create_key() -> Result<libc::pthread_key_t, Errno> {
+    let mut key = 0;
+    // SAFETY: `key` is writable.
+    match unsafe { libc::pthread_key_create(&mut key, Some(run_hook)) } {
+        0 => Ok(key),
+        code => Err(Errno::from_raw(code)),
+    }
+}
+
+unsafe extern "C" fn run_hook(hook: *mut c_void) {
+    // SAFETY: only `arm` sets the key, to a `&'static ExitHook`.
+    let hook = unsafe { &*hook.cast::<ExitHook>() };
+    (hook.clean_up)();
+}

@@ -1,0 +1,78 @@
+//! Driving the loop until one task has ended, and then ending all the others.
+
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::deadlock;
+use crate::coroutine::{self, Options, Record};
+use crate::event_loop::{self, Turner};
+use crate::time::Moment;
+
+/// How long cancelled tasks have to return by themselves.
+const GRACE: Duration = Duration::from_millis(100);
+
+#[track_caller]
+pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Result<T> {
+    let turner = Turner::claim("run")?;
+    coroutine::create_borrowing(options, f, |main| {
+        event_loop::schedule(Rc::clone(main.record()));
+        let driven =
+            panic::catch_unwind(AssertUnwindSafe(|| drive_until_end(&turner, main.record())));
+        // After a deadlock or a callback's panic, `main` must not go on as if it had a future.
+        event_loop::release(main.record());
+        let drained = panic::catch_unwind(AssertUnwindSafe(|| drain(&turner)));
+        unwind_tasks();
+        turner.trim_all();
+
+        if let Some(panic) = main.record().take_panic() {
+            panic::resume_unwind(panic);
+        }
+        for step in [driven, drained] {
+            step.unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+        }
+        Ok(main.take().expect("main has neither panicked nor been released"))
+    })?
+}
+
+pub(super) fn drive_until_end(turner: &Turner, task: &Record) -> io::Result<()> {
+    while !task.status().has_ended() {
+        if turner.is_stuck() {
+            return Err(deadlock::report());
+        }
+        turner.turn(None)?;
+    }
+    Ok(())
+}
+
+/// Cancels the tasks, those that they spawn meanwhile too, and runs them for the grace period.
+fn drain(turner: &Turner) -> io::Result<()> {
+    let mut deadline = None;
+    loop {
+        let tasks = live_tasks();
+        if tasks.is_empty() || deadline.is_some_and(|deadline| Moment::now() >= deadline) {
+            return Ok(());
+        }
+        tasks.into_iter().for_each(|task| event_loop::cancel(&task));
+        turner.turn(Some(Moment::PAST))?;
+        // Counted from here, so that it does not matter how many tasks the first turn had to wake.
+        deadline.get_or_insert_with(|| Moment::now().plus(GRACE));
+    }
+}
+
+fn unwind_tasks() {
+    // Destructors may spawn.
+    while let tasks = live_tasks()
+        && !tasks.is_empty()
+    {
+        tracing::warn!(count = tasks.len(), "unwinding tasks that did not end when cancelled");
+        tasks.iter().for_each(event_loop::release);
+    }
+}
+
+fn live_tasks() -> Vec<Rc<Record>> {
+    let mut records = coroutine::live();
+    records.retain(|record| record.is_task());
+    records
+}

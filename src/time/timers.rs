@@ -1,0 +1,140 @@
+//! Timers: alarms on the wheel, and relative ones that still wait for a reading of the clock.
+//!
+//! Reading the clock costs more than switching coroutines. So a relative timeout is only noted,
+//! and *stamped* at the next reading, which makes it slightly late and never early. One that is
+//! disarmed before then touches neither the clock nor the wheel.
+
+use std::cell::{Cell, RefCell};
+use std::iter;
+
+use super::clock::{Moment, Timeout, nanos};
+use super::wheel::{Key, Wheel};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Off,
+    Unstamped,
+    InWheel,
+    Expired,
+}
+
+/// The room that something needs in order to have a timer.
+#[derive(Default)]
+pub(crate) struct Alarm {
+    /// The delay while unstamped, and then the deadline.
+    nanos: Cell<u64>,
+    key: Cell<Key>,
+    phase: Cell<Phase>,
+    /// Whether the owner is in `Timers::unstamped`, where disarming leaves it.
+    listed: Cell<bool>,
+}
+
+impl Alarm {
+    /// Whether it has been armed and not disarmed, whether or not it has expired.
+    pub(crate) fn is_armed(&self) -> bool {
+        self.phase.get() != Phase::Off
+    }
+}
+
+/// A shared handle to the owner of an [`Alarm`]. Dropping one must not use the timers.
+pub(crate) trait Timed: Clone {
+    fn alarm(&self) -> &Alarm;
+}
+
+pub(crate) struct Timers<T> {
+    wheel: RefCell<Wheel<T>>,
+    unstamped: RefCell<Vec<T>>,
+}
+
+impl<T: Timed> Timers<T> {
+    pub(crate) const fn new() -> Self {
+        Self { wheel: RefCell::new(Wheel::new()), unstamped: RefCell::new(Vec::new()) }
+    }
+
+    /// Sets `alarm`, which must be disarmed. `owner` gives the handle to return when it expires.
+    #[inline]
+    pub(crate) fn arm(&self, alarm: &Alarm, timeout: Timeout, owner: impl FnOnce() -> T) {
+        debug_assert!(alarm.phase.get() == Phase::Off);
+        match timeout {
+            Timeout::Never => {}
+            Timeout::At(deadline) => self.insert(alarm, deadline, owner()),
+            Timeout::After(delay) => {
+                alarm.nanos.set(nanos(delay));
+                alarm.phase.set(Phase::Unstamped);
+                if !alarm.listed.replace(true) {
+                    self.unstamped.borrow_mut().push(owner());
+                }
+            }
+        }
+    }
+
+    /// Switches `alarm` off, and returns its deadline if it had been given one.
+    #[inline]
+    pub(crate) fn disarm(&self, alarm: &Alarm) -> Option<Moment> {
+        match alarm.phase.replace(Phase::Off) {
+            Phase::Off | Phase::Unstamped => return None,
+            Phase::InWheel => self.remove(alarm),
+            Phase::Expired => {}
+        }
+        Some(Moment(alarm.nanos.get()))
+    }
+
+    pub(crate) fn stamp_if_needed(&self) {
+        if !self.unstamped.borrow().is_empty() {
+            self.stamp();
+        }
+    }
+
+    /// Reads the clock and starts the relative timeouts from there.
+    pub(crate) fn stamp(&self) -> Moment {
+        let now = Moment::now();
+        for owner in self.unstamped.borrow_mut().drain(..) {
+            let alarm = owner.alarm();
+            alarm.listed.set(false);
+            if alarm.phase.get() == Phase::Unstamped {
+                self.insert(alarm, Moment(now.0.saturating_add(alarm.nanos.get())), owner.clone());
+            }
+        }
+        now
+    }
+
+    /// A moment before which no alarm expires.
+    pub(crate) fn next_deadline(&self) -> Option<Moment> {
+        self.stamp_if_needed();
+        self.wheel.borrow().next_tick().map(Moment::of_tick)
+    }
+
+    /// The owner of the next alarm that is due at `now`.
+    pub(crate) fn pop_expired(&self, now: Moment) -> Option<T> {
+        let owner = self.wheel.borrow_mut().pop_expired(now.tick_reached())?;
+        owner.alarm().phase.set(Phase::Expired);
+        Some(owner)
+    }
+
+    /// Frees the room that a burst of timers left behind.
+    pub(crate) fn shrink(&self) {
+        self.wheel.borrow_mut().shrink();
+        self.unstamped.borrow_mut().shrink_to_fit();
+    }
+
+    /// Takes every owner out, as if its alarm had expired, and frees all memory.
+    pub(crate) fn clear(&self) -> Vec<T> {
+        self.stamp_if_needed();
+        self.unstamped.take();
+        let mut wheel = self.wheel.replace(Wheel::new());
+        let owners: Vec<T> = iter::from_fn(|| wheel.pop_expired(u64::MAX)).collect();
+        owners.iter().for_each(|owner| owner.alarm().phase.set(Phase::Expired));
+        owners
+    }
+
+    fn insert(&self, alarm: &Alarm, deadline: Moment, owner: T) {
+        alarm.key.set(self.wheel.borrow_mut().insert(deadline.tick_due(), owner));
+        alarm.nanos.set(deadline.0);
+        alarm.phase.set(Phase::InWheel);
+    }
+
+    fn remove(&self, alarm: &Alarm) {
+        self.wheel.borrow_mut().remove(alarm.key.get());
+    }
+}
