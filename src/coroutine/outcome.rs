@@ -104,7 +104,6 @@ unsafe fn create_unchecked<F: FnOnce() -> T, T>(options: Options, f: F) -> io::R
     record.body.slot.put(f);
     record.body.consume.set(consume_closure::<F, T>);
     record.body.wanted.set(true);
-    record.stack_size.set(options.stack_size);
     record.driver.set(options.driver);
     record.created_at.set(Location::caller());
     record.cancelled.set(false);

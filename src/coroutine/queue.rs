@@ -7,12 +7,12 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
 use std::rc::Rc;
 
 use super::record::{Record, Status};
+use super::run_queue::RunQueue;
 use super::spares::Spares;
 use super::switch::Running;
 use crate::sys::poll::Events;
@@ -119,11 +119,7 @@ impl WaitQueue {
     /// Takes out each waiter whose interest meets `events`, and appends to `woken` those that
     /// nothing else has woken first. Returns the interests of the waiters that remain.
     #[inline]
-    pub(crate) fn wake<T: From<Rc<Record>>>(
-        &self,
-        events: Events,
-        woken: &mut VecDeque<T>,
-    ) -> Events {
+    pub(crate) fn wake(&self, events: Events, woken: &RunQueue) -> Events {
         let mut remaining = Events::empty();
         let Some(mut node) = self.head() else { return remaining };
         let tail = node.previous.get();
@@ -133,7 +129,7 @@ impl WaitQueue {
                 let owner = unsafe { node.owner() };
                 node.unlink();
                 if owner.wake() {
-                    woken.push_back(owner.into());
+                    woken.push(owner);
                 }
             } else {
                 remaining |= node.interest.get();

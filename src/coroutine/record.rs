@@ -6,8 +6,8 @@ use std::panic::Location;
 
 use super::outcome::Body;
 use super::queue::{Node, WaitQueue};
+use super::run_queue::Link;
 use super::switch::Context;
-use crate::stack::StackSize;
 use crate::time::Alarm;
 
 /// Where a coroutine is in its life.
@@ -63,24 +63,27 @@ pub(crate) enum Cause {
     Cancellation,
 }
 
+/// In order of use: by every switch, by every wait, and once in a coroutine's life. That keeps a
+/// switch to few cache lines. The fields that the whole crate sees are the event loop's to use.
+#[repr(C)]
 pub(crate) struct Record {
     pub(super) context: Context,
-    pub(super) body: Body,
+    pub(super) link: Link,
+    pub(super) driver: Cell<Driver>,
+
+    pub(crate) cancelled: Cell<bool>,
+    pub(crate) reason: Cell<Reason>,
+    pub(crate) woken_by: Cell<Cause>,
+    pub(super) registry_index: Cell<u32>,
+    pub(crate) waits_at: Cell<&'static Location<'static>>,
     /// Its place in the first queue that it waits in.
     pub(super) node: Node,
-    pub(super) registry_index: Cell<u32>,
-    pub(super) stack_size: Cell<StackSize>,
-    pub(super) driver: Cell<Driver>,
-    pub(super) name: Option<Box<str>>,
-    pub(super) created_at: Cell<&'static Location<'static>>,
-
-    // The rest is the event loop's to use.
     pub(crate) alarm: Alarm,
+
+    pub(super) body: Body,
     pub(crate) joiners: WaitQueue,
-    pub(crate) reason: Cell<Reason>,
-    pub(crate) waits_at: Cell<&'static Location<'static>>,
-    pub(crate) woken_by: Cell<Cause>,
-    pub(crate) cancelled: Cell<bool>,
+    pub(super) created_at: Cell<&'static Location<'static>>,
+    pub(super) name: Option<Box<str>>,
 }
 
 impl Record {
@@ -88,10 +91,10 @@ impl Record {
     pub(super) fn vacant(name: Option<Box<str>>) -> Self {
         Self {
             context: Context::vacant(),
+            link: Link::unqueued(),
             body: Body::vacant(),
             node: Node::unlinked(),
             registry_index: Cell::new(0),
-            stack_size: Cell::new(StackSize::DEFAULT),
             driver: Cell::new(Driver::Hand),
             name,
             created_at: Cell::new(Location::caller()),

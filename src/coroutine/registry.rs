@@ -9,7 +9,7 @@ use std::rc::{Rc, Weak};
 
 use super::record::Record;
 use super::{overflow, queue};
-use crate::sys::thread_exit::ExitHook;
+use crate::sys::thread_state::{self, ExitHook};
 
 const MOST_VACANT: usize = 4096;
 
@@ -25,15 +25,20 @@ thread_local! {
 }
 
 static ON_EXIT: ExitHook = ExitHook::new(|| {
-    REGISTRY.with(|registry| registry.vacant.take());
+    with_registry(|registry| registry.vacant.take());
     shrink();
 });
+
+#[inline(always)]
+fn with_registry<R>(f: impl FnOnce(&Registry) -> R) -> R {
+    thread_state::with(&REGISTRY, f)
+}
 
 /// A record that belongs to no coroutine, and to no other handle.
 #[inline]
 pub(super) fn vacant(name: Option<String>) -> io::Result<Rc<Record>> {
     if name.is_none()
-        && let Some(record) = REGISTRY.with(|registry| registry.vacant.borrow_mut().pop())
+        && let Some(record) = with_registry(|registry| registry.vacant.borrow_mut().pop())
     {
         return Ok(record);
     }
@@ -41,12 +46,12 @@ pub(super) fn vacant(name: Option<String>) -> io::Result<Rc<Record>> {
 }
 
 fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
-    if REGISTRY.with(|registry| registry.all.borrow().is_empty()) {
+    if with_registry(|registry| registry.all.borrow().is_empty()) {
         ON_EXIT.arm()?;
         overflow::report_on_this_thread()?;
     }
     let record = Rc::new(Record::vacant(name.map(String::into_boxed_str)));
-    REGISTRY.with(|registry| {
+    with_registry(|registry| {
         let mut all = registry.all.borrow_mut();
         record.registry_index.set(all.len().try_into().expect("at most 2^32 coroutines"));
         all.push(Rc::downgrade(&record));
@@ -58,7 +63,7 @@ fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
 #[inline]
 pub(crate) fn recycle(record: &Rc<Record>) {
     if Rc::strong_count(record) == 1 && record.status().has_ended() && record.name.is_none() {
-        REGISTRY.with(|registry| {
+        with_registry(|registry| {
             let mut vacant = registry.vacant.borrow_mut();
             if vacant.len() < MOST_VACANT {
                 vacant.push(Rc::clone(record));
@@ -69,7 +74,7 @@ pub(crate) fn recycle(record: &Rc<Record>) {
 
 /// Every coroutine of this thread that has not ended.
 pub(crate) fn live() -> Vec<Rc<Record>> {
-    REGISTRY.with(|registry| {
+    with_registry(|registry| {
         let all = registry.all.borrow();
         all.iter().filter_map(Weak::upgrade).filter(|record| !record.status().has_ended()).collect()
     })
@@ -78,7 +83,7 @@ pub(crate) fn live() -> Vec<Rc<Record>> {
 /// Frees the room that a burst of coroutines left behind.
 pub(crate) fn shrink() {
     queue::free_spare_nodes();
-    REGISTRY.with(|registry| {
+    with_registry(|registry| {
         let mut all = registry.all.borrow_mut();
         let room = all.len() * 2;
         all.shrink_to(room);
@@ -88,7 +93,7 @@ pub(crate) fn shrink() {
 impl Drop for Record {
     fn drop(&mut self) {
         let index = self.registry_index.get();
-        REGISTRY.with(|registry| {
+        with_registry(|registry| {
             let mut all = registry.all.borrow_mut();
             all.swap_remove(index as usize);
             if let Some(moved) = all.get(index as usize).and_then(Weak::upgrade) {

@@ -32,7 +32,7 @@ use corosensei::stack::Stack as _;
 use corosensei::{CoroutineResult, Yielder};
 
 use super::record::{Record, Status};
-use crate::stack::{Reservation, Stack};
+use crate::stack::{Reservation, Stack, StackSize};
 
 /// How often a released coroutine may catch the unwind and suspend again before it is leaked.
 const UNWIND_ATTEMPTS: usize = 16;
@@ -44,10 +44,13 @@ thread_local! {
 /// The payload of the unwind that empties a released coroutine's stack.
 struct Released;
 
+/// Dropped only once it has returned. It yields and returns the status to leave it in.
+type Started = ManuallyDrop<corosensei::Coroutine<(), Status, Status, Stack>>;
+
 enum Stage {
     Vacant,
     Reserved(Reservation),
-    Started(ManuallyDrop<corosensei::Coroutine<(), Status, Status, Stack>>),
+    Started(Started),
 }
 
 pub(super) struct Context {
@@ -55,8 +58,9 @@ pub(super) struct Context {
     yielder: Cell<*const Yielder<(), Status>>,
     /// The coroutine that this one runs inside, if any.
     resumer: Cell<*const Record>,
-    /// A copy that the overflow handler can read while `stage` is borrowed.
+    /// Copies that the overflow handler can read while `stage` is borrowed.
     stack_top: Cell<usize>,
+    stack_size: Cell<StackSize>,
     operations: Cell<u32>,
     status: Cell<Status>,
     released: Cell<bool>,
@@ -70,6 +74,7 @@ impl Context {
             yielder: Cell::new(ptr::null()),
             resumer: Cell::new(ptr::null()),
             stack_top: Cell::new(0),
+            stack_size: Cell::new(StackSize::DEFAULT),
             operations: Cell::new(0),
             status: Cell::new(Status::Released),
             released: Cell::new(false),
@@ -189,7 +194,13 @@ impl Record {
         let status = match result {
             CoroutineResult::Yield(status) => status,
             CoroutineResult::Return(status) => {
-                self.finish(stage);
+                // SAFETY: its stack is empty, and the stage is overwritten at once. The count is the
+                // one that `start` took, and `self` is another.
+                unsafe {
+                    ManuallyDrop::drop(coroutine);
+                    context.stage.get().write(Stage::Vacant);
+                    Rc::decrement_strong_count(Rc::as_ptr(self));
+                }
                 status
             }
         };
@@ -197,16 +208,14 @@ impl Record {
         status
     }
 
-    #[inline]
-    fn start<'a>(
-        self: &Rc<Self>,
-        stage: &'a mut Stage,
-    ) -> io::Result<&'a mut corosensei::Coroutine<(), Status, Status, Stack>> {
+    #[inline(always)]
+    fn start<'a>(self: &Rc<Self>, stage: &'a mut Stage) -> io::Result<&'a mut Started> {
         let Stage::Reserved(reservation) = mem::replace(stage, Stage::Vacant) else {
             unreachable!("a coroutine has a reservation until it starts");
         };
         let stack = reservation.into_stack()?;
         self.context.stack_top.set(stack.base().get());
+        self.context.stack_size.set(stack.size());
         let record = Rc::into_raw(Rc::clone(self));
         let coroutine = corosensei::Coroutine::with_stack(stack, move |yielder, ()| {
             // SAFETY: rule 2.
@@ -215,18 +224,9 @@ impl Record {
             // SAFETY: this is the coroutine's one start.
             unsafe { record.run_closure() }
         });
-        *stage = Stage::Started(ManuallyDrop::new(coroutine));
+        mem::forget(mem::replace(stage, Stage::Started(ManuallyDrop::new(coroutine))));
         let Stage::Started(coroutine) = stage else { unreachable!() };
         Ok(coroutine)
-    }
-
-    #[inline]
-    fn finish(self: &Rc<Self>, stage: &mut Stage) {
-        if let Stage::Started(coroutine) = mem::replace(stage, Stage::Vacant) {
-            drop(ManuallyDrop::into_inner(coroutine).into_stack());
-            // SAFETY: this is the count that `start` took, and `self` is another.
-            unsafe { Rc::decrement_strong_count(Rc::as_ptr(self)) };
-        }
     }
 
     /// Ends the coroutine as if its first act had been to panic with `error`.
@@ -261,12 +261,12 @@ pub(crate) fn with_running<R>(f: impl FnOnce(Option<Running<'_>>) -> R) -> R {
     f(record.as_deref().map(Running))
 }
 
-/// Calls `f` with each running coroutine and the top of its stack. Async-signal-safe.
-pub(super) fn for_each_running(mut f: impl FnMut(&Record, usize)) {
+/// Calls `f` with each running coroutine and the top and size of its stack. Async-signal-safe.
+pub(super) fn for_each_running(mut f: impl FnMut(&Record, usize, StackSize)) {
     let mut next = INNERMOST.get();
     // SAFETY: rule 2.
     while let Some(record) = unsafe { next.as_ref() } {
-        f(record, record.context.stack_top.get());
+        f(record, record.context.stack_top.get(), record.context.stack_size.get());
         next = record.context.resumer.get();
     }
 }

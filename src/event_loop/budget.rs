@@ -40,7 +40,7 @@ pub fn yield_now() {
 #[inline(always)]
 fn make_way(me: Running<'_>) {
     if me.may_suspend() {
-        // The loop puts a task back on the list itself.
+        // The loop puts back whatever yields to it, but this may yield to `co_resume`.
         if !me.is_task() {
             schedule(Rc::clone(&me));
         }
@@ -89,10 +89,12 @@ impl Stride {
         Self { len: 1, began: now }
     }
 
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.len
     }
 
+    #[inline]
     pub(super) fn next(self, now: Moment) -> Self {
         let was_quick = now < self.began.plus(Self::QUICK);
         let len = if was_quick { self.len * 2 } else { self.len / 2 };

@@ -94,6 +94,7 @@ impl EventLoop {
     /// # Errors and panics
     ///
     /// As for [`co_eventloop`].
+    #[inline]
     pub fn turn(&self, max_wait: Option<Duration>) -> io::Result<()> {
         Turner::claim("EventLoop::turn")?.turn(Timeout::from(max_wait).stamp())
     }

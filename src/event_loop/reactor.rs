@@ -19,7 +19,7 @@ use std::rc::Rc;
 use nix::sys::epoll::EpollEvent;
 use slab::Slab;
 
-use crate::coroutine::{Record, WaitQueue};
+use crate::coroutine::{RunQueue, WaitQueue};
 use crate::sys::epoll::{self, Epoll, Registered, Token, Trigger};
 use crate::sys::poll::Events;
 use crate::time::{Moment, block_until};
@@ -156,11 +156,11 @@ impl<W: Watcher> Reactor<W> {
 
     /// Waits for events until `deadline`, and delivers all that there are: coroutines go to
     /// `woken`, and watchers to `pop_fired`.
-    pub(super) fn poll<T: From<Rc<Record>>>(
+    pub(super) fn poll(
         &self,
         epoll: &Epoll,
         mut deadline: Option<Moment>,
-        woken: &mut VecDeque<T>,
+        woken: &RunQueue,
     ) -> io::Result<()> {
         let mut batch = self.batch.borrow_mut();
         let mut len = batch.len().max(FIRST_BATCH_LEN);
@@ -194,13 +194,7 @@ impl<W: Watcher> Reactor<W> {
     }
 
     #[inline]
-    fn deliver<T: From<Rc<Record>>>(
-        &self,
-        fd: RawFd,
-        descriptor: &Descriptor<W>,
-        events: Events,
-        woken: &mut VecDeque<T>,
-    ) {
+    fn deliver(&self, fd: RawFd, descriptor: &Descriptor<W>, events: Events, woken: &RunQueue) {
         descriptor.seen.update(|seen| seen | events);
         let mut remaining = descriptor.waiters.wake(events, woken);
         if self.has_watchers() {

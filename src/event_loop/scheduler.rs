@@ -2,14 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::io;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
+use std::{io, iter};
 
 use super::reactor::{Descriptor, Reactor, Watch, Watcher};
-use crate::coroutine::{Cause, Record, Spares};
+use crate::coroutine::{Cause, Record, RunQueue, Spares};
 use crate::sys::poll::Events;
-use crate::sys::thread_exit::ExitHook;
+use crate::sys::thread_state::{self, ExitHook};
 use crate::time::{Alarm, Moment, Timed, Timeout, Timers};
 
 /// What the loop knows of an [`Item`](super::Item).
@@ -39,18 +39,11 @@ impl Watcher for Rc<ItemRecord> {
     }
 }
 
-/// Anything that can be on the active list or have a timer.
+/// Anything that can have a timer.
 #[derive(Clone)]
 pub(super) enum Entry {
     Coroutine(Rc<Record>),
     Item(Rc<ItemRecord>),
-}
-
-impl From<Rc<Record>> for Entry {
-    #[inline]
-    fn from(record: Rc<Record>) -> Self {
-        Self::Coroutine(record)
-    }
 }
 
 impl Timed for Entry {
@@ -66,8 +59,10 @@ impl Timed for Entry {
 pub(super) type SharedDescriptor = Rc<Descriptor<Rc<ItemRecord>>>;
 
 pub(super) struct Scheduler {
-    /// Entries are never taken out of the middle: one that has ended is skipped in its turn.
-    pub(super) active: RefCell<VecDeque<Entry>>,
+    /// The active list has a lane for items and one for coroutines. Nothing is taken out of the
+    /// middle of either: what has been disarmed or has ended is skipped when its turn comes.
+    pub(super) active_items: RefCell<VecDeque<Rc<ItemRecord>>>,
+    pub(super) active: RunQueue,
     pub(super) timers: Timers<Entry>,
     pub(super) reactor: Reactor<Rc<ItemRecord>>,
     pub(super) poll_sets: Spares<(SharedDescriptor, Events)>,
@@ -85,7 +80,8 @@ pub(super) struct Scheduler {
 thread_local! {
     static SCHEDULER: ManuallyDrop<Scheduler> = const {
         ManuallyDrop::new(Scheduler {
-            active: RefCell::new(VecDeque::new()),
+            active_items: RefCell::new(VecDeque::new()),
+ active: RunQueue::new(),
             timers: Timers::new(),
             reactor: Reactor::new(),
             poll_sets: Spares::new(),
@@ -102,7 +98,7 @@ static ON_EXIT: ExitHook = ExitHook::new(|| with_scheduler(Scheduler::clear));
 
 #[inline(always)]
 pub(super) fn with_scheduler<R>(f: impl FnOnce(&Scheduler) -> R) -> R {
-    SCHEDULER.with(|scheduler| f(scheduler))
+    thread_state::with(&SCHEDULER, f)
 }
 
 /// As `with_scheduler`, for calls that may be the first to open or allocate something.
@@ -114,7 +110,12 @@ pub(super) fn with_open_scheduler<R>(f: impl FnOnce(&Scheduler) -> io::Result<R>
 /// Puts a coroutine that is `Ready` on the active list.
 #[inline]
 pub(crate) fn schedule(record: Rc<Record>) {
-    with_scheduler(|scheduler| scheduler.activate(record.into()));
+    with_scheduler(|scheduler| {
+        scheduler.active.push(record);
+        if !scheduler.is_processing.get() {
+            free_at_thread_exit();
+        }
+    });
 }
 
 /// Ends the coroutine's present wait, and makes all its later ones fail.
@@ -133,25 +134,16 @@ pub(crate) fn release(record: &Rc<Record>) {
 }
 
 impl Scheduler {
-    #[inline]
-    pub(super) fn activate(&self, entry: Entry) {
-        let mut active = self.active.borrow_mut();
-        if active.len() == active.capacity() {
-            free_at_thread_exit();
-        }
-        active.push_back(entry);
-    }
-
     pub(super) fn activate_item(&self, item: &Rc<ItemRecord>) {
         if !item.is_active.replace(true) {
-            self.activate(Entry::Item(Rc::clone(item)));
+            self.active_items.borrow_mut().push_back(Rc::clone(item));
         }
     }
 
     #[inline]
     pub(super) fn wake_joiners(&self, record: &Record) {
         if !record.joiners.is_empty() {
-            record.joiners.wake(Events::all(), &mut self.active.borrow_mut());
+            record.joiners.wake(Events::all(), &self.active);
         }
     }
 
@@ -164,7 +156,9 @@ impl Scheduler {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        !self.active.borrow().is_empty() || self.reactor.has_fired()
+        !self.active.is_empty()
+            || !self.active_items.borrow().is_empty()
+            || self.reactor.has_fired()
     }
 
     /// Between turns there is no telling when the clock is read next.
@@ -179,7 +173,8 @@ impl Scheduler {
     fn clear(&self) {
         let mut entries = self.timers.clear();
         entries.extend(self.reactor.clear().into_iter().map(Entry::Item));
-        entries.extend(self.active.take());
+        entries.extend(self.active_items.take().into_iter().map(Entry::Item));
+        entries.extend(iter::from_fn(|| self.active.pop()).map(Entry::Coroutine));
         self.poll_sets.clear();
         for entry in entries {
             match entry {

@@ -39,7 +39,7 @@ pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
             yield_now();
             return begin_operation(me);
         }
-        // A sleep always reaches the wheel, so putting off the clock would only make it late.
+        // A sleep always needs the clock, so putting off the reading would only make it late.
         wait(me, [], &mut Timeout::At(Moment::now().plus(duration)), site).map(drop)
     })
 }

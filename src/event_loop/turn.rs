@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::budget::{SLICE, Stride};
 use super::item;
-use super::scheduler::{Entry, Scheduler, with_open_scheduler, with_scheduler};
-use crate::coroutine::{self, Cause, Record, Status, with_running};
+use super::scheduler::{Entry, ItemRecord, Scheduler, with_open_scheduler, with_scheduler};
+use crate::coroutine::{self, Cause, Status, with_running};
 use crate::stack;
 use crate::sys::epoll::Epoll;
 use crate::time::Moment;
@@ -38,10 +38,11 @@ impl Turner {
     }
 
     /// Waits until there is something to do or `deadline` passes, and does it.
+    #[inline]
     pub(crate) fn turn(&self, deadline: Option<Moment>) -> io::Result<()> {
         with_scheduler(|scheduler| {
             let deadline = deadline.into_iter().chain(scheduler.next_deadline()).min();
-            scheduler.reactor.poll(&self.epoll, deadline, &mut scheduler.active.borrow_mut())?;
+            scheduler.reactor.poll(&self.epoll, deadline, &scheduler.active)?;
 
             let _processing = Processing::begin(scheduler);
             while let Some(item) = scheduler.reactor.pop_fired() {
@@ -50,7 +51,10 @@ impl Turner {
             let now = scheduler.timers.stamp();
             scheduler.slice_end.set(now.plus(SLICE));
             scheduler.expire_timers(now);
-            scheduler.process_active(now);
+            while let Some(item) = scheduler.next_active_item() {
+                item::process(item);
+            }
+            resume_active(now);
             scheduler.trim_if_due(now);
             Ok(())
         })
@@ -102,10 +106,8 @@ impl Drop for Processing<'_> {
 impl Scheduler {
     /// When the next turn is due, if no descriptor becomes ready before.
     pub(super) fn next_deadline(&self) -> Option<Moment> {
-        if self.has_work() {
-            return Some(Moment::PAST);
-        }
-        self.timers.next_deadline().into_iter().chain(self.next_trim.get()).min()
+        let work = self.has_work().then_some(Moment::PAST);
+        [work, self.timers.next_deadline(), self.next_trim.get()].into_iter().flatten().min()
     }
 
     /// Whatever a descriptor has already activated stays ready, and has not timed out.
@@ -114,7 +116,7 @@ impl Scheduler {
             match entry {
                 Entry::Coroutine(record) if record.wake() => {
                     record.woken_by.set(Cause::Timer);
-                    self.activate(record.into());
+                    self.active.push(record);
                 }
                 Entry::Coroutine(_) => {}
                 Entry::Item(item) => {
@@ -125,41 +127,8 @@ impl Scheduler {
         }
     }
 
-    /// Processes all that is active now, and then what that activates, until the slice ends.
-    fn process_active(&self, now: Moment) {
-        let mut owed = self.active.borrow().len();
-        let mut stride = Stride::first(now);
-        loop {
-            for _ in 0..stride.len() {
-                let next = self.active.borrow_mut().pop_front();
-                match next {
-                    Some(Entry::Coroutine(record)) => self.resume(record),
-                    Some(Entry::Item(item)) => item::process(item),
-                    None => return,
-                }
-            }
-            if self.active.borrow().is_empty() {
-                return;
-            }
-            let now = self.timers.stamp();
-            owed = owed.saturating_sub(stride.len());
-            if owed == 0 && now >= self.slice_end.get() {
-                return;
-            }
-            stride = stride.next(now);
-        }
-    }
-
-    #[inline(always)]
-    fn resume(&self, record: Rc<Record>) {
-        match record.resume_if(Status::Ready) {
-            Some(Status::Ready) if record.is_task() => self.activate(record.into()),
-            Some(status) if status.has_ended() => {
-                self.wake_joiners(&record);
-                coroutine::recycle(&record);
-            }
-            _ => {}
-        }
+    fn next_active_item(&self) -> Option<Rc<ItemRecord>> {
+        self.active_items.borrow_mut().pop_front()
     }
 
     fn trim_if_due(&self, now: Moment) {
@@ -178,7 +147,45 @@ impl Scheduler {
             coroutine::shrink();
             self.timers.shrink();
             self.poll_sets.clear();
-            self.active.borrow_mut().shrink_to_fit();
+            self.active_items.borrow_mut().shrink_to_fit();
         }
     }
+}
+
+/// Resumes all that are active now, and then those that they wake, until the slice ends.
+///
+/// This and its callers are `inline` so that they are compiled into the user's executable, which
+/// reaches thread-locals directly. A library keeps their address on the stack, and reloading it
+/// after each switch makes every switch wait for the one before.
+#[inline]
+fn resume_active(now: Moment) {
+    with_scheduler(
+        #[inline(always)]
+        |scheduler| {
+            let mut owed = scheduler.active.len();
+            let mut stride = Stride::first(now);
+            loop {
+                for _ in 0..stride.len() {
+                    let Some(record) = scheduler.active.pop() else { return };
+                    match record.resume_if(Status::Ready) {
+                        Some(Status::Ready) => scheduler.active.push(record),
+                        Some(status) if status.has_ended() => {
+                            scheduler.wake_joiners(&record);
+                            coroutine::recycle(&record);
+                        }
+                        _ => {}
+                    }
+                }
+                if scheduler.active.is_empty() {
+                    return;
+                }
+                let now = scheduler.timers.stamp();
+                owed = owed.saturating_sub(stride.len());
+                if owed == 0 && now >= scheduler.slice_end.get() {
+                    return;
+                }
+                stride = stride.next(now);
+            }
+        },
+    );
 }

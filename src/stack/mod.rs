@@ -16,7 +16,7 @@ use corosensei::stack::StackPointer;
 
 use self::pool::Pool;
 pub(crate) use self::size::StackSize;
-use crate::sys::thread_exit::ExitHook;
+use crate::sys::thread_state::{self, ExitHook};
 
 struct Pools {
     by_class: [RefCell<Pool>; StackSize::CLASSES],
@@ -35,13 +35,13 @@ thread_local! {
 
 static ON_EXIT: ExitHook = ExitHook::new(unmap_free_stacks);
 
-#[inline]
+#[inline(always)]
 fn with_pool<R>(size: StackSize, f: impl FnOnce(&mut Pool) -> R) -> R {
-    POOLS.with(|pools| f(&mut pools.by_class[size.class()].borrow_mut()))
+    thread_state::with(&POOLS, |pools| f(&mut pools.by_class[size.class()].borrow_mut()))
 }
 
 fn sizes_in_use() -> impl Iterator<Item = StackSize> {
-    let used = POOLS.with(|pools| pools.used.get());
+    let used = thread_state::with(&POOLS, |pools| pools.used.get());
     StackSize::all()
         .take_while(move |size| used >> size.class() != 0)
         .filter(move |size| used & 1 << size.class() != 0)
@@ -111,7 +111,7 @@ impl Drop for Reservation {
 #[cold]
 fn grow(size: StackSize) -> io::Result<()> {
     ON_EXIT.arm()?;
-    POOLS.with(|pools| pools.used.update(|used| used | 1 << size.class()));
+    thread_state::with(&POOLS, |pools| pools.used.update(|used| used | 1 << size.class()));
     with_pool(size, |pool| pool.grow(size))
 }
 
@@ -120,6 +120,13 @@ pub(crate) struct Stack {
     top: StackPointer,
     size: StackSize,
     _this_thread: PhantomData<*const ()>,
+}
+
+impl Stack {
+    #[inline]
+    pub(crate) fn size(&self) -> StackSize {
+        self.size
+    }
 }
 
 // SAFETY: `Chunk::take` guards a slot before handing it out, the pool neither hands it out again

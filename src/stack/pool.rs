@@ -4,7 +4,7 @@
 //! used first. The oldest are cooled, and a chunk of only cold ones is unmapped, which frees its
 //! page tables too.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use super::chunk::Chunk;
@@ -17,7 +17,7 @@ const TRIM_BATCH: usize = 256;
 
 pub(super) struct Pool {
     /// The tops of the warm stacks, oldest first.
-    warm: VecDeque<usize>,
+    warm: Vec<usize>,
     /// How many free stacks, warm or cold, no reservation has a claim to.
     unclaimed: usize,
     /// By start address.
@@ -29,7 +29,7 @@ pub(super) struct Pool {
 impl Pool {
     pub(super) const fn new() -> Self {
         Self {
-            warm: VecDeque::new(),
+            warm: Vec::new(),
             unclaimed: 0,
             chunks: BTreeMap::new(),
             with_cold_slots: BTreeSet::new(),
@@ -60,12 +60,12 @@ impl Pool {
     /// Exchanges a claim for the top of a stack. After an error the claim stands.
     #[inline]
     pub(super) fn take(&mut self) -> io::Result<usize> {
-        self.warm.pop_back().map_or_else(|| self.take_cold(), Ok)
+        self.warm.pop().map_or_else(|| self.take_cold(), Ok)
     }
 
     #[inline]
     pub(super) fn give_back(&mut self, top: usize) {
-        self.warm.push_back(top);
+        self.warm.push(top);
         self.unclaimed += 1;
         if self.warm.len() > MOST_WARM {
             self.trim(TRIM_BATCH);

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
 use super::memory::{Mapping, page_size};
-use super::thread_exit::ExitHook;
+use super::thread_state::ExitHook;
 
 const SIGNAL_STACK_SIZE: usize = 64 * 1024;
 const NO_SIGNAL_STACK: libc::stack_t =

@@ -5,4 +5,4 @@ pub(crate) mod fault;
 pub(crate) mod limits;
 pub(crate) mod memory;
 pub(crate) mod poll;
-pub(crate) mod thread_exit;
+pub(crate) mod thread_state;

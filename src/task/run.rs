@@ -36,6 +36,7 @@ pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Resu
     })?
 }
 
+#[inline]
 pub(super) fn drive_until_end(turner: &Turner, task: &Record) -> io::Result<()> {
     while !task.status().has_ended() {
         if turner.is_stuck() {

@@ -36,7 +36,7 @@ impl Moment {
     /// The first tick at or after this moment.
     #[inline]
     pub(super) fn tick_due(self) -> u64 {
-        self.0.div_ceil(NANOS_PER_TICK)
+        self.0.saturating_add(NANOS_PER_TICK - 1) / NANOS_PER_TICK
     }
 
     pub(super) fn of_tick(tick: u64) -> Self {
@@ -59,7 +59,7 @@ impl From<Moment> for Instant {
 
 #[inline]
 pub(super) fn nanos(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+    duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
 }
 
 /// When a wait gives up.

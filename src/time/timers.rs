@@ -1,7 +1,8 @@
-//! Timers: alarms on the wheel, and relative ones that still wait for a reading of the clock.
+//! Timers: the wheel, and the alarms that have been armed since the clock was last read.
 //!
-//! Reading the clock costs more than switching coroutines. So a relative timeout is only noted,
-//! and *stamped* at the next reading, which makes it slightly late and never early. One that is
+//! Reading the clock costs more than switching coroutines, and so does a trip through the wheel.
+//! So arming an alarm only notes it, and the next reading of the clock *stamps* it and moves it to
+//! the wheel. That makes a relative timeout slightly late and never early, and an alarm that is
 //! disarmed before then touches neither the clock nor the wheel.
 
 use std::cell::{Cell, RefCell};
@@ -14,7 +15,8 @@ use super::wheel::{Key, Wheel};
 enum Phase {
     #[default]
     Off,
-    Unstamped,
+    NotedDelay,
+    NotedDeadline,
     InWheel,
     Expired,
 }
@@ -22,7 +24,7 @@ enum Phase {
 /// The room that something needs in order to have a timer.
 #[derive(Default)]
 pub(crate) struct Alarm {
-    /// The delay while unstamped, and then the deadline.
+    /// The delay or the deadline, as the phase says.
     nanos: Cell<u64>,
     key: Cell<Key>,
     phase: Cell<Phase>,
@@ -56,24 +58,23 @@ impl<T: Timed> Timers<T> {
     #[inline]
     pub(crate) fn arm(&self, alarm: &Alarm, timeout: Timeout, owner: impl FnOnce() -> T) {
         debug_assert!(alarm.phase.get() == Phase::Off);
-        match timeout {
-            Timeout::Never => {}
-            Timeout::At(deadline) => self.insert(alarm, deadline, owner()),
-            Timeout::After(delay) => {
-                alarm.nanos.set(nanos(delay));
-                alarm.phase.set(Phase::Unstamped);
-                if !alarm.listed.replace(true) {
-                    self.unstamped.borrow_mut().push(owner());
-                }
-            }
+        let (phase, nanos) = match timeout {
+            Timeout::Never => return,
+            Timeout::After(delay) => (Phase::NotedDelay, nanos(delay)),
+            Timeout::At(deadline) => (Phase::NotedDeadline, deadline.0),
+        };
+        alarm.phase.set(phase);
+        alarm.nanos.set(nanos);
+        if !alarm.listed.replace(true) {
+            self.unstamped.borrow_mut().push(owner());
         }
     }
 
-    /// Switches `alarm` off, and returns its deadline if it had been given one.
+    /// Switches `alarm` off, and returns its deadline if it has been stamped.
     #[inline]
     pub(crate) fn disarm(&self, alarm: &Alarm) -> Option<Moment> {
         match alarm.phase.replace(Phase::Off) {
-            Phase::Off | Phase::Unstamped => return None,
+            Phase::Off | Phase::NotedDelay | Phase::NotedDeadline => return None,
             Phase::InWheel => self.remove(alarm),
             Phase::Expired => {}
         }
@@ -86,15 +87,20 @@ impl<T: Timed> Timers<T> {
         }
     }
 
-    /// Reads the clock and starts the relative timeouts from there.
+    /// Reads the clock and moves the noted alarms to the wheel.
     pub(crate) fn stamp(&self) -> Moment {
         let now = Moment::now();
+        let mut wheel = self.wheel.borrow_mut();
         for owner in self.unstamped.borrow_mut().drain(..) {
             let alarm = owner.alarm();
             alarm.listed.set(false);
-            if alarm.phase.get() == Phase::Unstamped {
-                self.insert(alarm, Moment(now.0.saturating_add(alarm.nanos.get())), owner.clone());
+            match alarm.phase.get() {
+                Phase::NotedDelay => alarm.nanos.update(|delay| now.0.saturating_add(delay)),
+                Phase::NotedDeadline => {}
+                _ => continue,
             }
+            alarm.phase.set(Phase::InWheel);
+            alarm.key.set(wheel.insert(Moment(alarm.nanos.get()).tick_due(), owner.clone()));
         }
         now
     }
@@ -126,12 +132,6 @@ impl<T: Timed> Timers<T> {
         let owners: Vec<T> = iter::from_fn(|| wheel.pop_expired(u64::MAX)).collect();
         owners.iter().for_each(|owner| owner.alarm().phase.set(Phase::Expired));
         owners
-    }
-
-    fn insert(&self, alarm: &Alarm, deadline: Moment, owner: T) {
-        alarm.key.set(self.wheel.borrow_mut().insert(deadline.tick_due(), owner));
-        alarm.nanos.set(deadline.0);
-        alarm.phase.set(Phase::InWheel);
     }
 
     fn remove(&self, alarm: &Alarm) {

@@ -4,92 +4,114 @@
 //! deadline differs from `now`, in the slot which that digit names. When `now` reaches the start
 //! of a slot, its entries either are due or move to a lower level. So an entry's place always
 //! follows from its deadline and `now`, and every entry of a level is due before any of the next.
+//!
+//! Each slot is a circular list through one vector. The first entries are the lists' heads, which
+//! hold no value, so that the key of a head is the number of its slot: `level * 64 + digit`. (A
+//! `Slab` checks each neighbour for vacancy and copies each entry, and was 15% slower.)
 
-use slab::Slab;
+use std::mem::{self, ManuallyDrop};
 
 const DIGIT_BITS: u32 = 6;
-const SLOTS: usize = 1 << DIGIT_BITS;
+const SLOTS_PER_LEVEL: usize = 1 << DIGIT_BITS;
+/// Eleven, which cover every `u64`.
+const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
+const HEADS: usize = LEVELS * SLOTS_PER_LEVEL;
 
 /// Names an entry from its insertion until it is removed or expires.
 pub(super) type Key = u32;
 
+/// The key of a head, which is never vacant.
+const NO_VACANCY: Key = 0;
+
 struct Entry<T> {
     deadline: u64,
-    /// Neighbours in the slot's circular list.
     previous: Key,
     next: Key,
-    value: T,
+    value: Option<T>,
 }
 
-#[derive(Clone)]
-struct Level {
-    /// A bit for each slot that has entries.
-    occupied: u64,
-    /// The oldest entry of each occupied slot.
-    heads: [Key; SLOTS],
+impl<T> Entry<T> {
+    const fn alone(key: Key) -> Self {
+        Self { deadline: 0, previous: key, next: key, value: None }
+    }
 }
 
 #[derive(Clone, Copy)]
-struct Place {
-    level: usize,
-    slot: usize,
+struct Slot(Key);
+
+impl Slot {
+    fn new(level: u32, digit: u32) -> Self {
+        Self(level << DIGIT_BITS | digit)
+    }
+
+    fn level(self) -> usize {
+        self.0 as usize / SLOTS_PER_LEVEL
+    }
+
+    fn digit(self) -> u64 {
+        u64::from(self.0) % SLOTS_PER_LEVEL as u64
+    }
 }
 
 pub(super) struct Wheel<T> {
     now: u64,
-    entries: Slab<Entry<T>>,
-    /// Grows to the eleven levels that cover a `u64`, as far as deadlines need them.
-    levels: Vec<Level>,
+    entries: Vec<Entry<T>>,
+    /// The first vacant entry, whose `next` is the second, or `NO_VACANCY`.
+    vacant: Key,
+    /// A bit for each slot that has entries.
+    occupied: [u64; LEVELS],
 }
 
 impl<T> Wheel<T> {
     pub(super) const fn new() -> Self {
-        Self { now: 0, entries: Slab::new(), levels: Vec::new() }
+        Self { now: 0, entries: Vec::new(), vacant: NO_VACANCY, occupied: [0; LEVELS] }
     }
 
     /// Adds an entry. One whose deadline has passed expires at the next `pop_expired`.
     #[inline]
     pub(super) fn insert(&mut self, deadline: u64, value: T) -> Key {
-        let key = Key::try_from(self.entries.vacant_key()).expect("at most 2^32 timers");
-        let deadline = deadline.max(self.now);
-        self.entries.insert(Entry { deadline, previous: key, next: key, value });
-        self.link(key, deadline);
+        if self.vacant == NO_VACANCY {
+            self.add_vacancy();
+        }
+        let (key, deadline) = (self.vacant, deadline.max(self.now));
+        let (previous, next) = self.link(key, deadline);
+        let entry = Entry { deadline, previous, next, value: Some(value) };
+        // A vacant entry has nothing to drop.
+        self.vacant = ManuallyDrop::new(mem::replace(self.entry(key), entry)).next;
         key
     }
 
     #[inline]
     pub(super) fn remove(&mut self, key: Key) -> T {
-        let Entry { deadline, previous, next, value } = self.entries.remove(key as usize);
-        let Place { level, slot } = self.place_of(deadline);
-        let level = &mut self.levels[level];
-        if next == key {
-            level.occupied &= !(1 << slot);
-        } else {
-            if level.heads[slot] == key {
-                level.heads[slot] = next;
-            }
-            self.entries[previous as usize].next = next;
-            self.entries[next as usize].previous = previous;
+        let vacant = mem::replace(&mut self.vacant, key);
+        let entry = self.entry(key);
+        let value = entry.value.take().expect("the key names an entry");
+        let (previous, next) = (entry.previous, mem::replace(&mut entry.next, vacant));
+        self.entry(previous).next = next;
+        self.entry(next).previous = previous;
+        if previous == next {
+            self.mark_empty(Slot(next));
         }
         value
     }
 
     /// The tick at which the wheel next has work. No entry is due before it.
     pub(super) fn next_tick(&self) -> Option<u64> {
-        self.first_occupied().map(|place| self.start_of(place))
+        self.first_occupied().map(|slot| self.start_of(slot))
     }
 
     /// Advances towards `now` and returns the next entry due by then: earlier deadlines first, and
     /// equal ones in the order they were inserted. Idle stretches of any length cost nothing.
     pub(super) fn pop_expired(&mut self, now: u64) -> Option<T> {
-        while let Some(place) = self.first_occupied()
-            && self.start_of(place) <= now
+        while let Some(slot) = self.first_occupied()
+            && self.start_of(slot) <= now
         {
-            self.now = self.start_of(place);
-            if place.level == 0 {
-                return Some(self.remove(self.levels[0].heads[place.slot]));
+            self.now = self.start_of(slot);
+            if slot.level() == 0 {
+                let oldest = self.entry(slot.0).next;
+                return Some(self.remove(oldest));
             }
-            self.move_down(place);
+            self.move_down(slot);
         }
         self.now = self.now.max(now);
         None
@@ -97,63 +119,76 @@ impl<T> Wheel<T> {
 
     /// Frees the room that a burst of entries left behind.
     pub(super) fn shrink(&mut self) {
-        if self.entries.len() < self.entries.capacity() / 4 {
+        let last_used = self.entries.iter().rposition(|entry| entry.value.is_some());
+        let len = last_used.map_or(0, |last| last + 1);
+        if len < self.entries.len() / 4 {
+            self.entries.truncate(len);
             self.entries.shrink_to_fit();
+            self.vacant = NO_VACANCY;
+            for key in (HEADS..len).rev() {
+                if self.entries[key].value.is_none() {
+                    self.entries[key].next = mem::replace(&mut self.vacant, key as Key);
+                }
+            }
         }
     }
 
+    #[inline(always)]
+    fn entry(&mut self, key: Key) -> &mut Entry<T> {
+        &mut self.entries[key as usize]
+    }
+
     #[inline]
-    fn place_of(&self, deadline: u64) -> Place {
+    fn slot_of(&self, deadline: u64) -> Slot {
         let level = ((deadline ^ self.now) | 1).ilog2() / DIGIT_BITS;
-        Place { level: level as usize, slot: (deadline >> (level * DIGIT_BITS)) as usize % SLOTS }
+        Slot::new(level, (deadline >> (level * DIGIT_BITS)) as u32 % SLOTS_PER_LEVEL as u32)
     }
 
-    fn start_of(&self, place: Place) -> u64 {
-        let shift = place.level as u32 * DIGIT_BITS;
-        let higher_digits = self.now >> shift & !(SLOTS as u64 - 1);
-        (higher_digits | place.slot as u64) << shift
+    fn start_of(&self, slot: Slot) -> u64 {
+        let shift = slot.level() as u32 * DIGIT_BITS;
+        let higher_digits = self.now >> shift & !(SLOTS_PER_LEVEL as u64 - 1);
+        (higher_digits | slot.digit()) << shift
     }
 
-    fn first_occupied(&self) -> Option<Place> {
-        let level = self.levels.iter().position(|level| level.occupied != 0)?;
-        Some(Place { level, slot: self.levels[level].occupied.trailing_zeros() as usize })
+    fn first_occupied(&self) -> Option<Slot> {
+        let level = self.occupied.iter().position(|&slots| slots != 0)?;
+        Some(Slot::new(level as u32, self.occupied[level].trailing_zeros()))
     }
 
-    /// Appends `key`, which must be a list of its own, to the slot for `deadline`.
     #[inline]
-    fn link(&mut self, key: Key, deadline: u64) {
-        let Place { level, slot } = self.place_of(deadline);
-        if level >= self.levels.len() {
-            self.levels.resize(level + 1, Level { occupied: 0, heads: [0; SLOTS] });
-        }
-        let level = &mut self.levels[level];
-        if level.occupied & 1 << slot == 0 {
-            level.occupied |= 1 << slot;
-            level.heads[slot] = key;
-            return;
-        }
-        let head = level.heads[slot];
-        let tail = std::mem::replace(&mut self.entries[head as usize].previous, key);
-        self.entries[tail as usize].next = key;
-        let entry = &mut self.entries[key as usize];
-        (entry.previous, entry.next) = (tail, head);
+    fn mark_empty(&mut self, slot: Slot) {
+        self.occupied[slot.level()] &= !(1 << slot.digit());
+    }
+
+    /// Appends `key` to the slot for `deadline`, and returns the neighbours to store in its entry.
+    #[inline(always)]
+    fn link(&mut self, key: Key, deadline: u64) -> (Key, Key) {
+        let slot = self.slot_of(deadline);
+        self.occupied[slot.level()] |= 1 << slot.digit();
+        let tail = mem::replace(&mut self.entry(slot.0).previous, key);
+        self.entry(tail).next = key;
+        (tail, slot.0)
     }
 
     /// Spreads the entries of the slot that starts at `self.now` over the levels below.
-    fn move_down(&mut self, Place { level, slot }: Place) {
-        self.levels[level].occupied &= !(1 << slot);
-        let head = self.levels[level].heads[slot];
-        let mut key = head;
-        loop {
-            let entry = &mut self.entries[key as usize];
-            let (next, deadline) = (entry.next, entry.deadline);
-            (entry.previous, entry.next) = (key, key);
-            self.link(key, deadline);
-            if next == head {
-                return;
-            }
-            key = next;
+    fn move_down(&mut self, slot: Slot) {
+        self.mark_empty(slot);
+        let mut key = mem::replace(self.entry(slot.0), Entry::alone(slot.0)).next;
+        while key != slot.0 {
+            let deadline = self.entry(key).deadline;
+            let neighbours = self.link(key, deadline);
+            let entry = self.entry(key);
+            key = entry.next;
+            (entry.previous, entry.next) = neighbours;
         }
+    }
+
+    #[cold]
+    fn add_vacancy(&mut self) {
+        let heads = self.entries.len()..HEADS;
+        self.entries.extend(heads.map(|key| Entry::alone(key as Key)));
+        self.vacant = Key::try_from(self.entries.len()).expect("at most 2^32 timers");
+        self.entries.push(Entry::alone(NO_VACANCY));
     }
 }
 
@@ -218,6 +253,21 @@ mod tests {
             });
             assert_eq!(fired, Some(deadline));
         }
+    }
+
+    #[test]
+    fn shrinking_after_a_burst_keeps_the_survivors_and_reuses_the_gaps() {
+        let mut wheel = Wheel::new();
+        let keys: Vec<Key> = (0..10_000).map(|deadline| wheel.insert(deadline, deadline)).collect();
+        for (deadline, key) in keys.into_iter().enumerate() {
+            if deadline != 3 && deadline != 7 {
+                wheel.remove(key);
+            }
+        }
+        wheel.shrink();
+        (20..26).for_each(|deadline| _ = wheel.insert(deadline, deadline));
+        assert_eq!(wheel.entries.capacity(), HEADS + 8);
+        assert_eq!(expire(&mut wheel, 100), [3, 7, 20, 21, 22, 23, 24, 25]);
     }
 
     #[test]

@@ -1,18 +1,29 @@
-//! Clean-up when a thread ends.
+//! The runtime's thread-locals, and their clean-up when a thread ends.
 //!
-//! The runtime's thread-locals have no destructors, so that reaching them costs nothing and can
-//! never fail. These hooks empty them instead. They are pthread key destructors, which run after
-//! Rust's thread-local destructors (those may still use the runtime) and do not run in `exit`
-//! (which may be called on a coroutine's stack).
+//! They have no destructors, so that reaching them costs nothing and can never fail. Exit hooks
+//! empty them instead. Those are pthread key destructors, which run after Rust's thread-local
+//! destructors (which may still use the runtime) and do not run in `exit` (which may be called on a
+//! coroutine's stack).
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
+use std::thread::LocalKey;
 use std::{io, ptr};
 
 use nix::errno::Errno;
 
 use super::limits;
+
+/// [`LocalKey::with`], but always inlined. That one often is not, and then costs several times as
+/// much as the work of a hot path.
+#[inline(always)]
+pub(crate) fn with<T, R>(key: &'static LocalKey<ManuallyDrop<T>>, f: impl FnOnce(&T) -> R) -> R {
+    let state = key.try_with(ptr::from_ref).expect("it has no destructor");
+    // SAFETY: without a destructor it is valid for as long as the thread runs, and so `f` does.
+    f(unsafe { &*state })
+}
 
 /// A function to call at the end of each thread that arms it.
 pub(crate) struct ExitHook {

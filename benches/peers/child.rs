@@ -1,0 +1,80 @@
+//! Cores, and copies of this program that run on them and answer a line with a line.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{self, ChildStdout, Command, Stdio};
+use std::sync::LazyLock;
+use std::{env, str::FromStr};
+
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::Pid;
+
+use crate::Result;
+
+#[derive(Clone, Copy)]
+pub enum Core {
+    Measured,
+    Client,
+}
+
+static ALLOWED: LazyLock<Vec<usize>> = LazyLock::new(|| {
+    let allowed = sched_getaffinity(Pid::this()).expect("a process has an affinity");
+    (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)).collect()
+});
+
+/// Threads and processes that the caller starts inherit the core.
+fn pin_to(core: Core) -> Result {
+    let mut set = CpuSet::new();
+    set.set(match core {
+        Core::Measured => ALLOWED[ALLOWED.len() - 1],
+        Core::Client => ALLOWED[0],
+    })?;
+    Ok(sched_setaffinity(Pid::this(), &set)?)
+}
+
+pub fn prepare() -> Result {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    pin_to(Core::Measured)
+}
+
+pub struct Child {
+    process: process::Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Child {
+    /// Runs this program with `args`, under the command `wrapper` if that is not empty.
+    pub fn start(core: Core, wrapper: &[&str], args: &[&str]) -> Result<Self> {
+        let this = env::current_exe()?.to_string_lossy().into_owned();
+        let words = [wrapper, &[&this], args].concat();
+        pin_to(core)?;
+        let process = Command::new(words[0])
+            .args(&words[1..])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn();
+        pin_to(Core::Measured)?;
+        let mut process = process.map_err(|error| format!("cannot run {}: {error}", words[0]))?;
+        let answers = BufReader::new(process.stdout.take().expect("stdout is piped"));
+        Ok(Self { process, answers })
+    }
+
+    pub fn answer<T: FromStr>(&mut self) -> Result<T> {
+        let mut line = String::new();
+        self.answers.read_line(&mut line)?;
+        line.trim().parse().map_err(|_| format!("a child process answered {line:?}").into())
+    }
+
+    pub fn ask<T: FromStr>(&mut self, question: impl std::fmt::Display) -> Result<T> {
+        writeln!(self.process.stdin.as_ref().expect("stdin is piped"), "{question}")?;
+        self.answer()
+    }
+}
+
+/// A child exits at the end of its input, so none outlives the benchmark.
+impl Drop for Child {
+    fn drop(&mut self) {
+        _ = self.process.wait();
+    }
+}

@@ -1,0 +1,52 @@
+//! coloop beside tokio, may, bare corosensei and a bare epoll loop, in one run.
+//!
+//! `cargo bench` runs every section, and `cargo bench -- NAME...` only those named.
+//! `docs/performance.md` describes the method.
+
+mod child;
+mod echo;
+mod measure;
+mod memory;
+mod report;
+mod switching;
+mod timers;
+
+use std::env;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+type Section = (&'static str, fn() -> Result);
+
+const SECTIONS: [Section; 5] = [
+    ("switching", switching::run),
+    ("timers", timers::run),
+    ("echo", echo::rates),
+    ("cost", echo::cost),
+    ("memory", memory::run),
+];
+
+fn main() -> Result {
+    let args: Vec<String> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    may::config().set_workers(1).set_pool_capacity(10_000);
+
+    // Measurements that need a process of their own run this program again.
+    match args[..] {
+        ["--echo-server", runtime] => return echo::serve(runtime),
+        ["--echo-client", address, connections] => return echo::load(address, connections),
+        ["--sleepers", runtime, count] => return memory::hold(runtime, count),
+        _ => {}
+    }
+
+    let names = SECTIONS.map(|(name, _)| name);
+    if let Some(unknown) = args.iter().find(|arg| !names.contains(arg)) {
+        return Err(format!("there is no section {unknown}; there are {}", names.join(", ")).into());
+    }
+    child::prepare()?;
+    for (name, section) in SECTIONS {
+        if args.is_empty() || args.contains(&name) {
+            section()?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Prints figures, and the ratios that the targets are about.
+
+use std::fmt::Write;
+
+pub fn heading(title: &str) {
+    println!("\n{title}\n{}", "-".repeat(title.len()));
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+/// One kind of work, and a figure for each contender. coloop's comes first.
+#[must_use]
+pub struct Row {
+    work: String,
+    figures: Vec<(&'static str, f64)>,
+    notes: String,
+}
+
+impl Row {
+    pub fn new(
+        work: impl Into<String>,
+        figures: impl IntoIterator<Item = (&'static str, f64)>,
+    ) -> Self {
+        Self { work: work.into(), figures: figures.into_iter().collect(), notes: String::new() }
+    }
+
+    /// Adds the ratio of coloop's figure to `peer`'s.
+    pub fn against(self, peer: &str, target: impl Into<Option<Target>>) -> Self {
+        let (_, theirs) = self.figures.iter().find(|(name, _)| *name == peer).expect("a contender");
+        let ratio = self.figures[0].1 / theirs;
+        self.with_ratio(peer, ratio, target)
+    }
+
+    pub fn with_ratio(self, peer: &str, ratio: f64, target: impl Into<Option<Target>>) -> Self {
+        self.note(&format!("{ratio:.3} x {peer}"), ratio, target.into())
+    }
+
+    /// Holds coloop's figure itself to `target`.
+    pub fn within(self, target: Target) -> Self {
+        let ours = self.figures[0].1;
+        self.note("coloop", ours, Some(target))
+    }
+
+    pub fn print(self) {
+        let figures = self.figures.iter().map(|(name, figure)| match figure {
+            ..10.0 => format!("{name} {figure:.3}"),
+            ..1000.0 => format!("{name} {figure:.1}"),
+            _ => format!("{name} {figure:.0}"),
+        });
+        println!("{:<44} {}{}", self.work, figures.collect::<Vec<_>>().join(", "), self.notes);
+    }
+
+    fn note(mut self, text: &str, value: f64, target: Option<Target>) -> Self {
+        let verdict = |is_met: bool| if is_met { "met" } else { "MISSED" };
+        let target = match target {
+            Some(Target::AtMost(most)) => {
+                format!(" (target <= {most}: {})", verdict(value <= most))
+            }
+            Some(Target::AtLeast(least)) => {
+                format!(" (target >= {least}: {})", verdict(value >= least))
+            }
+            None => String::new(),
+        };
+        write!(self.notes, "\n{:<46} {text}{target}", "").expect("strings take any text");
+        self
+    }
+}
