@@ -3,6 +3,8 @@
 //! `cargo bench` runs every section, and `cargo bench -- NAME...` only those named.
 //! `docs/performance.md` describes the method.
 
+#[path = "../../tests/support/allocations.rs"]
+mod allocations;
 mod child;
 mod echo;
 mod measure;
@@ -21,7 +23,7 @@ const SECTIONS: [Section; 5] = [
     ("switching", switching::run),
     ("timers", timers::run),
     ("echo", echo::rates),
-    ("cost", echo::cost),
+    ("cost", echo::cost::run),
     ("memory", memory::run),
 ];
 

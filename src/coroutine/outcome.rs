@@ -207,6 +207,7 @@ impl<T> Outcome<T> {
         present.then(|| unsafe { body.slot.take() })
     }
 
+    #[inline(never)]
     fn abandon(&self) {
         let _unclaimed = self.take();
         self.record.abandon_panic();
@@ -223,7 +224,7 @@ impl Outcome<()> {
 }
 
 impl<T> Drop for Outcome<T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.record.body.wanted.get() {
             self.abandon();

@@ -60,7 +60,7 @@ fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
 }
 
 /// Keeps `record` for reuse if this handle, which is about to be dropped, is its last.
-#[inline]
+#[inline(always)]
 pub(crate) fn recycle(record: &Rc<Record>) {
     if Rc::strong_count(record) == 1 && record.status().has_ended() && record.name.is_none() {
         with_registry(|registry| {

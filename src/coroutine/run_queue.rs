@@ -6,6 +6,7 @@ use std::ptr;
 use std::rc::Rc;
 
 use super::record::Record;
+use crate::sys::memory::{CACHE_LINE, prefetch};
 
 const UNQUEUED: *const Record = ptr::dangling();
 
@@ -39,6 +40,16 @@ impl RunQueue {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.head.get().is_null()
+    }
+
+    /// Starts loading what the first two coroutines will touch when they are resumed.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        // SAFETY: the queue holds a count of its head.
+        let Some(first) = (unsafe { self.head.get().as_ref() }) else { return };
+        first.prefetch_stack();
+        let second = first.link.0.get().addr();
+        (0..3).for_each(|line| prefetch(second + line * CACHE_LINE));
     }
 
     /// Appends `record`, unless it is queued already.

@@ -33,6 +33,7 @@ use corosensei::{CoroutineResult, Yielder};
 
 use super::record::{Record, Status};
 use crate::stack::{Reservation, Stack, StackSize};
+use crate::sys::memory::{CACHE_LINE, prefetch};
 
 /// How often a released coroutine may catch the unwind and suspend again before it is leaked.
 const UNWIND_ATTEMPTS: usize = 16;
@@ -160,6 +161,18 @@ impl Record {
             self.context.status.set(Status::Released);
             tracing::warn!("{self} cannot be unwound; its stack and what it owns are leaked");
         }
+    }
+
+    /// Starts loading the top of the stack, and with it the translation of its page.
+    #[inline]
+    pub(super) fn prefetch_stack(&self) {
+        let top = self.context.stack_top.get();
+        (1..=3).for_each(|line| prefetch(top.wrapping_sub(line * CACHE_LINE)));
+        let sp = top.wrapping_sub(self.node.depth.get() as usize);
+        (0..6).for_each(|line| prefetch((sp + line * CACHE_LINE).wrapping_sub(128)));
+    }
+    pub(super) fn stack_top(&self) -> usize {
+        self.context.stack_top.get()
     }
 
     /// Whether there are frames on the coroutine's stack.

@@ -17,6 +17,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
 
+use nix::errno::Errno;
+
 use super::poll::poll_blocking;
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, begin_operation, wait};
@@ -117,35 +119,32 @@ impl<T: AsFd> Source<T> {
         &self.registration.nonblocking
     }
 
-    /// Calls `attempt`, which must never block, until it gives anything but `WouldBlock`.
-    #[inline]
+    /// Calls `attempt`, which must never block, until it gives anything but `EAGAIN`.
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn perform<R>(
         &self,
         operation: Operation,
-        mut attempt: impl FnMut(&T) -> io::Result<R>,
+        mut attempt: impl FnMut(&T) -> nix::Result<R>,
     ) -> io::Result<R> {
         let site = Site::here(Reason::Descriptor);
         let registration = &self.registration;
         let mut timeout = Timeout::from(self.timeout(operation));
-        with_running(|running| {
-            if let Some(me) = running {
-                begin_operation(me)?;
-            }
-            loop {
-                let would_fail = operation == Operation::Read
-                    && registration.is_drained()
-                    && running.is_some_and(Running::may_suspend);
-                if !would_fail {
-                    match attempt(&self.file) {
-                        Err(error) if error.raw_os_error() == Some(libc::EINTR) => continue,
-                        Err(error) if error.raw_os_error() == Some(libc::EAGAIN) => {}
-                        result => return result,
-                    }
+        let mut is_worth_trying = with_running(|running| match running {
+            Some(me) => begin_operation(me).map(|()| !registration.is_drained(operation, me)),
+            None => Ok(true),
+        })?;
+        loop {
+            if is_worth_trying {
+                match attempt(&self.file) {
+                    Err(Errno::EINTR) => continue,
+                    Err(Errno::EAGAIN) => {}
+                    result => return Ok(result?),
                 }
-                registration.wait(running, operation, &mut timeout, site)?;
             }
-        })
+            registration.wait(operation, &mut timeout, site)?;
+            is_worth_trying = true;
+        }
     }
 
     /// Notes that a read from a TCP socket left part of its buffer empty.
@@ -158,41 +157,41 @@ impl<T: AsFd> Source<T> {
 }
 
 impl Registration {
-    /// Whether a read may wait for an edge without trying first.
+    /// Whether `me` may wait for an edge without trying `operation` first.
     #[inline]
-    fn is_drained(&self) -> bool {
-        !self.lent.get()
-            && !self.nonblocking.get()
+    fn is_drained(&self, operation: Operation, me: Running<'_>) -> bool {
+        operation == Operation::Read
             && self.descriptor.get().is_some_and(|it| !it.seen.get().intersects(MAY_BE_READABLE))
+            && !self.lent.get()
+            && !self.nonblocking.get()
+            && me.may_suspend()
     }
 
-    fn wait(
-        &self,
-        running: Option<Running<'_>>,
-        operation: Operation,
-        timeout: &mut Timeout,
-        site: Site,
-    ) -> io::Result<()> {
+    #[inline]
+    fn wait(&self, operation: Operation, timeout: &mut Timeout, site: Site) -> io::Result<()> {
         if self.nonblocking.get() {
-            return Err(io::Error::from_raw_os_error(libc::EAGAIN));
+            return Err(Errno::EAGAIN.into());
         }
         let interest = operation.interest();
-        let timed_out = match running {
-            Some(me) => {
-                let queue = &self.descriptor()?.waiters;
-                wait(me, [(queue, interest)], timeout, site)? == Woken::TimedOut
-            }
-            None => {
-                poll_blocking(&mut [PollFd::from_raw(self.fd, interest)], timeout.stamp())? == 0
-            }
-        };
+        let timed_out = with_running(|running| -> io::Result<bool> {
+            let Some(me) = running else { return self.block(interest, timeout) };
+            let descriptor = self.descriptor.get().map_or_else(|| self.register(), Ok)?;
+            let woken = wait(me, [(&descriptor.waiters, interest)], timeout, site)?;
+            // The system calls to come leave time to fetch the next coroutine from memory.
+            with_scheduler(|scheduler| scheduler.active.prefetch());
+            Ok(woken == Woken::TimedOut)
+        })?;
         if timed_out { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
     }
 
-    fn descriptor(&self) -> io::Result<&SharedDescriptor> {
-        if let Some(descriptor) = self.descriptor.get() {
-            return Ok(descriptor);
-        }
+    /// Returns whether it timed out.
+    #[cold]
+    fn block(&self, interest: Events, timeout: &mut Timeout) -> io::Result<bool> {
+        Ok(poll_blocking(&mut [PollFd::from_raw(self.fd, interest)], timeout.stamp())? == 0)
+    }
+
+    #[cold]
+    fn register(&self) -> io::Result<&SharedDescriptor> {
         let descriptor = with_open_scheduler(|scheduler| scheduler.reactor.own(self.fd))?;
         Ok(self.descriptor.get_or_init(|| descriptor))
     }

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
 use std::{fmt, io};
 
+use nix::errno::Errno;
 use socket2::SockRef;
 
 use super::{TcpStream, open_tcp_socket, try_each};
@@ -60,7 +61,9 @@ impl TcpListener {
         let (socket, peer) = self
             .0
             .perform(Operation::Read, |listener| {
-                SockRef::from(listener).accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)
+                let accepted =
+                    SockRef::from(listener).accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+                accepted.map_err(|error| Errno::try_from(error).unwrap_or(Errno::UnknownErrno))
             })
             .map_err(limits::explain_open)?;
         let peer = peer.as_socket().ok_or_else(|| {

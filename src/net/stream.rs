@@ -10,14 +10,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-use nix::sys::socket::{MsgFlags, recv, recvmsg, send, sendmsg};
-use socket2::SockRef;
+use nix::errno::Errno;
+use nix::sys::socket::{MsgFlags, SockaddrStorage, connect, recvmsg, sendmsg};
 
 use super::{open_tcp_socket, try_each};
 use crate::event_loop::{Operation, Source};
+use crate::sys::socket::{RECEIVE, SEND, receive, send};
 
-const RECEIVE: MsgFlags = MsgFlags::MSG_DONTWAIT;
-const SEND: MsgFlags = MsgFlags::MSG_DONTWAIT.union(MsgFlags::MSG_NOSIGNAL);
 const MOST_SLICES: usize = libc::UIO_MAXIOV as usize;
 
 /// A TCP connection. See the [module](super) for an example.
@@ -51,13 +50,12 @@ impl TcpStream {
         let stream = Self::new(open_tcp_socket(address)?.into());
         stream.set_write_timeout(timeout)?;
         // On Linux, connecting again reports how the first attempt is going.
+        let address = SockaddrStorage::from(address);
         stream.0.perform(Operation::Write, |socket| {
-            SockRef::from(socket).connect(&address.into()).map_err(|error| {
-                match error.raw_os_error() {
-                    Some(libc::EINPROGRESS | libc::EALREADY) => nix::Error::EAGAIN.into(),
-                    _ => error,
-                }
-            })
+            match connect(socket.as_raw_fd(), &address) {
+                Err(Errno::EINPROGRESS | Errno::EALREADY) => Err(Errno::EAGAIN),
+                result => result,
+            }
         })?;
         stream.set_write_timeout(None)?;
         Ok(stream)
@@ -90,7 +88,7 @@ impl TcpStream {
     /// As [`Read::read`], but leaves the data to be read again.
     #[track_caller]
     pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.receive(buffer, RECEIVE | MsgFlags::MSG_PEEK)
+        self.receive(buffer, MsgFlags::MSG_PEEK)
     }
 
     /// Shuts down one or both directions, which ends the waits in them.
@@ -165,7 +163,7 @@ impl TcpStream {
         if buffer.is_empty() {
             return Ok(0);
         }
-        self.0.perform(Operation::Read, |socket| Ok(recv(socket.as_raw_fd(), buffer, flags)?))
+        self.0.perform(Operation::Read, |socket| receive(socket.as_fd(), buffer, flags))
     }
 
     #[inline]
@@ -178,9 +176,10 @@ impl TcpStream {
 }
 
 impl Read for &TcpStream {
+    #[inline]
     #[track_caller]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self.note_read(self.receive(buffer, RECEIVE)?, buffer.len()))
+        Ok(self.note_read(self.receive(buffer, MsgFlags::empty())?, buffer.len()))
     }
 
     #[track_caller]
@@ -199,9 +198,10 @@ impl Read for &TcpStream {
 }
 
 impl Write for &TcpStream {
+    #[inline]
     #[track_caller]
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        self.0.perform(Operation::Write, |socket| Ok(send(socket.as_raw_fd(), data, SEND)?))
+        self.0.perform(Operation::Write, |socket| send(socket.as_fd(), data))
     }
 
     #[track_caller]
@@ -209,7 +209,7 @@ impl Write for &TcpStream {
         let data = &data[data.iter().take_while(|slice| slice.is_empty()).count()..];
         let data = &data[..data.len().min(MOST_SLICES)];
         self.0.perform(Operation::Write, |socket| {
-            Ok(sendmsg::<()>(socket.as_raw_fd(), data, &[], SEND, None)?)
+            sendmsg::<()>(socket.as_raw_fd(), data, &[], SEND, None)
         })
     }
 

@@ -13,12 +13,11 @@
 use std::io;
 use std::ops::Range;
 
-use crate::sys::memory::page_size;
+use crate::sys::memory::{CACHE_LINE, page_size};
 
 /// C code, compiled without stack probes, can jump a guard of a single page.
 pub(super) const GUARD: usize = 64 * 1024;
 
-const CACHE_LINE: usize = 64;
 /// Half a page's worth: the other half keeps a shallow coroutine within one page of memory.
 const COLOURS: usize = 32;
 

@@ -5,4 +5,5 @@ pub(crate) mod fault;
 pub(crate) mod limits;
 pub(crate) mod memory;
 pub(crate) mod poll;
+pub(crate) mod socket;
 pub(crate) mod thread_state;

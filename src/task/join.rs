@@ -40,7 +40,7 @@ impl<T> JoinHandle<T> {
     ///     assert_eq!(error.to_string(), "the task panicked: boom");
     /// });
     /// ```
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
         if !self.is_finished() {

@@ -1,22 +1,28 @@
 //! Echo of 64 bytes over loopback, with the server and the client on a core each.
 
 mod client;
+pub mod cost;
 mod servers;
 
+use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::{io, process, thread};
 
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::signal::{SigHandler, Signal, signal};
 use socket2::{Domain, Socket, Type};
 
 pub use self::client::load;
 use self::servers::SERVERS;
 use crate::Result;
+use crate::allocations::allocations;
 use crate::child::{Child, Core};
 use crate::report::{Row, Target, heading};
 
 const ROUNDS: usize = 41;
 const REQUESTS_PER_ROUND: usize = 20_000;
 
+/// The client is dropped first, so the server outlives its connections.
 struct Pair {
     client: Child,
     server: Child,
@@ -33,6 +39,7 @@ impl Pair {
     }
 }
 
+/// Prints its address, and then answers each line of input with its count of allocations.
 pub fn serve(runtime: &str) -> Result {
     let (_, server) =
         SERVERS.into_iter().find(|(name, _)| *name == runtime).ok_or("no such server")?;
@@ -40,12 +47,36 @@ pub fn serve(runtime: &str) -> Result {
     listener.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into())?;
     listener.listen(i32::MAX)?;
     let listener = std::net::TcpListener::from(listener);
+    answer_input_by_signal()?;
     println!("{}", listener.local_addr()?);
-    thread::spawn(|| {
-        io::stdin().lines().for_each(|_| println!("0"));
-        process::exit(0);
-    });
     Ok(server(listener)?)
+}
+
+/// A second thread would make each call into libc dearer than it is in a real one-thread server.
+fn answer_input_by_signal() -> Result {
+    extern "C" fn on_input(_: libc::c_int) {
+        let mut line = io::Cursor::new([0; 32]);
+        // SAFETY: these calls are async-signal-safe, and stay within `line`.
+        unsafe {
+            if libc::read(libc::STDIN_FILENO, line.get_mut().as_mut_ptr().cast(), 32) == 0 {
+                libc::_exit(0);
+            }
+            _ = writeln!(line, "{}", allocations());
+            libc::write(
+                libc::STDOUT_FILENO,
+                line.get_ref().as_ptr().cast(),
+                line.position() as usize,
+            );
+        }
+    }
+
+    // SAFETY: the handler is async-signal-safe, and `F_SETOWN` takes a process id.
+    unsafe {
+        signal(Signal::SIGIO, SigHandler::Handler(on_input))?;
+        Errno::result(libc::fcntl(libc::STDIN_FILENO, libc::F_SETOWN, libc::getpid()))?;
+    }
+    fcntl(io::stdin(), FcntlArg::F_SETFL(OFlag::O_ASYNC))?;
+    Ok(())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -77,9 +108,5 @@ pub fn rates() -> Result {
         }
         row.print();
     }
-    Ok(())
-}
-
-pub fn cost() -> Result {
     Ok(())
 }

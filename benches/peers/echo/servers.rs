@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 
+use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -77,7 +78,10 @@ fn bare_epoll(listener: TcpListener) -> io::Result<()> {
     let mut events = vec![EpollEvent::empty(); 1024];
     let mut buffer = [0; BUFFER];
     loop {
-        let count = epoll.wait(&mut events, EpollTimeout::NONE)?;
+        let count = match epoll.wait(&mut events, EpollTimeout::NONE) {
+            Err(Errno::EINTR) => continue,
+            result => result?,
+        };
         for event in &events[..count] {
             if event.data() == LISTENER {
                 let (stream, _) = listener.accept()?;
@@ -93,7 +97,8 @@ fn bare_epoll(listener: TcpListener) -> io::Result<()> {
                 match stream.read(&mut buffer) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                     Ok(0) | Err(_) => *slot = None,
-                    Ok(len) => stream.write_all(&buffer[..len])?,
+                    // A failed write shows in the next read.
+                    Ok(len) => _ = stream.write(&buffer[..len]),
                 }
             }
         }
