@@ -5,6 +5,7 @@
 mod handle;
 mod outcome;
 mod overflow;
+mod prefetch;
 mod queue;
 mod record;
 mod registry;

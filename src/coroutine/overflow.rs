@@ -12,8 +12,9 @@ pub(super) fn report_on_this_thread() -> io::Result<()> {
 /// Runs in a signal handler.
 fn abort_if_in_guard(address: usize) {
     // A resumer still pushes a few words after it has made the other coroutine the running one.
-    switch::for_each_running(|record, stack_top, size| {
-        if !size.guard_below(stack_top).contains(&address) {
+    switch::for_each_running(|record| {
+        let size = record.context.stack_size.get();
+        if !size.guard_below(record.context.stack_top.get()).contains(&address) {
             return;
         }
         let mut message = Cursor::new([0; 1024]);

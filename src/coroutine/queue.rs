@@ -32,7 +32,6 @@ pub(super) struct Node {
     next: Cell<*const Node>,
     owner: Cell<*const Record>,
     interest: Cell<Events>,
-    pub(super) depth: Cell<u32>,
 }
 
 impl Node {
@@ -43,7 +42,6 @@ impl Node {
             next: Cell::new(ptr::null()),
             owner: Cell::new(ptr::null()),
             interest: Cell::new(Events::empty()),
-            depth: Cell::new(0),
         }
     }
 
@@ -164,8 +162,6 @@ impl Running<'_> {
         // SAFETY: the record's node is linked only here, and unlinked below; `suspend` returns or
         // leaks the stack, but never unwinds.
         unsafe { self.node.link(first, &self) };
-        let marker = std::mem::MaybeUninit::<u8>::uninit();
-        self.node.depth.set(self.stack_top().wrapping_sub(marker.as_ptr().addr()) as u32);
         self.suspend(Status::Waiting);
         self.node.unlink();
     }

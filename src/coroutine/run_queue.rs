@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ptr;
 use std::rc::Rc;
+use std::{iter, ptr};
 
 use super::record::Record;
-use crate::sys::memory::{CACHE_LINE, prefetch};
+use crate::sys::cpu::prefetch;
 
 const UNQUEUED: *const Record = ptr::dangling();
 
@@ -42,16 +42,6 @@ impl RunQueue {
         self.head.get().is_null()
     }
 
-    /// Starts loading what the first two coroutines will touch when they are resumed.
-    #[inline]
-    pub(crate) fn prefetch(&self) {
-        // SAFETY: the queue holds a count of its head.
-        let Some(first) = (unsafe { self.head.get().as_ref() }) else { return };
-        first.prefetch_stack();
-        let second = first.link.0.get().addr();
-        (0..3).for_each(|line| prefetch(second + line * CACHE_LINE));
-    }
-
     /// Appends `record`, unless it is queued already.
     #[inline(always)]
     pub(crate) fn push(&self, record: Rc<Record>) {
@@ -80,5 +70,29 @@ impl RunQueue {
         self.head.set(record.link.0.replace(UNQUEUED));
         self.len.update(|len| len - 1);
         Some(record)
+    }
+
+    /// Starts loading the top of each of the first `count` stacks. The processor then looks up
+    /// their pages side by side, instead of one at each resume.
+    pub(crate) fn prefetch_stack_tops(&self, count: usize) {
+        self.records().take(count).for_each(|record| record.prefetch_stack_top());
+    }
+
+    /// Starts loading what the next resume will touch, and the record of the one after.
+    #[inline]
+    pub(crate) fn prefetch_next(&self) {
+        if let Some(next) = self.records().next() {
+            next.prefetch_stack_top();
+            next.prefetch_innermost_frames();
+            prefetch(next.link.0.get().addr(), 3);
+        }
+    }
+
+    /// The queue must not be popped while this is in use.
+    #[inline]
+    fn records(&self) -> impl Iterator<Item = &Record> {
+        // SAFETY: the queue holds a count of each record in it.
+        let record_at = |pointer: *const Record| unsafe { pointer.as_ref() };
+        iter::successors(record_at(self.head.get()), move |record| record_at(record.link.0.get()))
     }
 }

@@ -33,7 +33,6 @@ use corosensei::{CoroutineResult, Yielder};
 
 use super::record::{Record, Status};
 use crate::stack::{Reservation, Stack, StackSize};
-use crate::sys::memory::{CACHE_LINE, prefetch};
 
 /// How often a released coroutine may catch the unwind and suspend again before it is leaked.
 const UNWIND_ATTEMPTS: usize = 16;
@@ -59,10 +58,12 @@ pub(super) struct Context {
     yielder: Cell<*const Yielder<(), Status>>,
     /// The coroutine that this one runs inside, if any.
     resumer: Cell<*const Record>,
-    /// Copies that the overflow handler can read while `stage` is borrowed.
-    stack_top: Cell<usize>,
-    stack_size: Cell<StackSize>,
-    operations: Cell<u32>,
+    /// Copies that can be read while `stage` is borrowed.
+    pub(super) stack_top: Cell<usize>,
+    pub(super) stack_size: Cell<StackSize>,
+    /// See `prefetch`.
+    pub(super) depth: Cell<u16>,
+    operations: Cell<u8>,
     status: Cell<Status>,
     released: Cell<bool>,
     resumer_was_unwinding: Cell<bool>,
@@ -76,6 +77,7 @@ impl Context {
             resumer: Cell::new(ptr::null()),
             stack_top: Cell::new(0),
             stack_size: Cell::new(StackSize::DEFAULT),
+            depth: Cell::new(0),
             operations: Cell::new(0),
             status: Cell::new(Status::Released),
             released: Cell::new(false),
@@ -161,18 +163,6 @@ impl Record {
             self.context.status.set(Status::Released);
             tracing::warn!("{self} cannot be unwound; its stack and what it owns are leaked");
         }
-    }
-
-    /// Starts loading the top of the stack, and with it the translation of its page.
-    #[inline]
-    pub(super) fn prefetch_stack(&self) {
-        let top = self.context.stack_top.get();
-        (1..=3).for_each(|line| prefetch(top.wrapping_sub(line * CACHE_LINE)));
-        let sp = top.wrapping_sub(self.node.depth.get() as usize);
-        (0..6).for_each(|line| prefetch((sp + line * CACHE_LINE).wrapping_sub(128)));
-    }
-    pub(super) fn stack_top(&self) -> usize {
-        self.context.stack_top.get()
     }
 
     /// Whether there are frames on the coroutine's stack.
@@ -274,12 +264,12 @@ pub(crate) fn with_running<R>(f: impl FnOnce(Option<Running<'_>>) -> R) -> R {
     f(record.as_deref().map(Running))
 }
 
-/// Calls `f` with each running coroutine and the top and size of its stack. Async-signal-safe.
-pub(super) fn for_each_running(mut f: impl FnMut(&Record, usize, StackSize)) {
+/// Calls `f` with each running coroutine. Async-signal-safe.
+pub(super) fn for_each_running(mut f: impl FnMut(&Record)) {
     let mut next = INNERMOST.get();
     // SAFETY: rule 2.
     while let Some(record) = unsafe { next.as_ref() } {
-        f(record, record.context.stack_top.get(), record.context.stack_size.get());
+        f(record);
         next = record.context.resumer.get();
     }
 }
@@ -308,11 +298,10 @@ impl Running<'_> {
         }
     }
 
-    /// Counts one more operation since the coroutine was last resumed, and returns the total.
+    /// A counter for the loop's budget, which each resume sets to zero.
     #[inline]
-    pub(crate) fn count_operation(self) -> u32 {
-        self.context.operations.update(|count| count.wrapping_add(1));
-        self.context.operations.get()
+    pub(crate) fn operations(&self) -> &Cell<u8> {
+        &self.context.operations
     }
 
     #[cold]

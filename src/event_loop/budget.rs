@@ -12,7 +12,7 @@ use crate::time::Moment;
 pub(super) const SLICE: Duration = Duration::from_micros(500);
 
 /// A request that is one read and one write never reads the clock.
-const OPERATIONS_PER_CHECK: u32 = 4;
+const OPERATIONS_PER_CHECK: u8 = 4;
 
 /// Lets every other coroutine that is ready run before the caller goes on.
 ///
@@ -52,14 +52,15 @@ fn make_way(me: Running<'_>) {
 /// Counts an operation that need not suspend, and yields if the slice has ended.
 #[inline]
 pub(super) fn spend(me: Running<'_>) {
-    let operations = me.count_operation();
-    if operations.is_multiple_of(OPERATIONS_PER_CHECK) {
-        yield_if_slice_ended(me, operations == OPERATIONS_PER_CHECK);
+    me.operations().update(|count| count + 1);
+    if me.operations().get().is_multiple_of(OPERATIONS_PER_CHECK) {
+        yield_if_slice_ended(me);
     }
 }
 
 #[cold]
-fn yield_if_slice_ended(me: Running<'_>, is_first_check: bool) {
+fn yield_if_slice_ended(me: Running<'_>) {
+    let is_first_check = me.operations().replace(OPERATIONS_PER_CHECK) == OPERATIONS_PER_CHECK;
     let has_ended = with_scheduler(|scheduler| {
         let now = scheduler.timers.stamp();
         // A coroutine that is resumed by hand between turns gets a slice of its own.

@@ -88,8 +88,9 @@ impl EventLoop {
     /// Waits until there is something to do, but no longer than `max_wait` rounded up to a
     /// millisecond, and does it. `None` sets no limit.
     ///
-    /// Everything that is ready or has expired is processed. So is whatever that wakes, until the
-    /// turn has run for half a millisecond.
+    /// It processes what is ready to run, what has expired, and at least 64 descriptors if that
+    /// many are ready. Whatever those wake runs too, until the turn has taken half a millisecond.
+    /// If work is left, [`next_deadline`](Self::next_deadline) is in the past.
     ///
     /// # Errors and panics
     ///

@@ -24,7 +24,8 @@ use crate::sys::epoll::{self, Epoll, Registered, Token, Trigger};
 use crate::sys::poll::Events;
 use crate::time::{Moment, block_until};
 
-const FIRST_BATCH_LEN: usize = 256;
+/// Few enough that what epoll touched in the sockets is still in the cache when they are read.
+const BATCH_LEN: usize = 64;
 
 /// The room that something other than a coroutine needs in order to wait on a descriptor.
 #[derive(Clone, Copy, Default)]
@@ -64,7 +65,8 @@ pub(super) struct Descriptor<W> {
 pub(super) struct Reactor<W> {
     epoll: RefCell<Option<Rc<Epoll>>>,
     table: RefCell<Vec<Option<Rc<Descriptor<W>>>>>,
-    batch: RefCell<Vec<EpollEvent>>,
+    /// Whether the last batch was full, so that epoll may have more.
+    has_backlog: Cell<bool>,
     fired: RefCell<VecDeque<W>>,
     watches: Cell<usize>,
 }
@@ -74,7 +76,7 @@ impl<W: Watcher> Reactor<W> {
         Self {
             epoll: RefCell::new(None),
             table: RefCell::new(Vec::new()),
-            batch: RefCell::new(Vec::new()),
+            has_backlog: Cell::new(false),
             fired: RefCell::new(VecDeque::new()),
             watches: Cell::new(0),
         }
@@ -154,33 +156,46 @@ impl<W: Watcher> Reactor<W> {
         self.fired.borrow_mut().pop_front()
     }
 
-    /// Waits for events until `deadline`, and delivers all that there are: coroutines go to
-    /// `woken`, and watchers to `pop_fired`.
+    pub(super) fn has_backlog(&self) -> bool {
+        self.has_backlog.get()
+    }
+
+    /// Waits for events until `deadline`, and delivers a batch: coroutines go to `woken`, and
+    /// watchers to `pop_fired`.
     pub(super) fn poll(
         &self,
         epoll: &Epoll,
-        mut deadline: Option<Moment>,
+        deadline: Option<Moment>,
         woken: &RunQueue,
     ) -> io::Result<()> {
-        let mut batch = self.batch.borrow_mut();
-        let mut len = batch.len().max(FIRST_BATCH_LEN);
-        loop {
-            batch.resize(len, EpollEvent::empty());
-            let count = block_until(deadline, |timeout| epoll.wait(&mut batch, timeout))?;
-            let table = self.table.borrow();
-            for (token, events) in batch[..count].iter().map(epoll::decode) {
-                if let Some(Some(descriptor)) = table.get(token.fd as usize)
-                    && descriptor.generation.get() == token.generation
-                {
-                    self.deliver(token.fd, descriptor, events, woken);
-                }
+        let mut batch = [EpollEvent::empty(); BATCH_LEN];
+        let count = block_until(deadline, |timeout| epoll.wait(&mut batch, timeout))?;
+        self.has_backlog.set(count == BATCH_LEN);
+        let is_next_to_run = woken.is_empty();
+        let table = self.table.borrow();
+        for (token, events) in batch[..count].iter().map(epoll::decode) {
+            if let Some(Some(descriptor)) = table.get(token.fd as usize)
+                && descriptor.generation.get() == token.generation
+            {
+                self.deliver(token.fd, descriptor, events, woken);
             }
-            // An event left behind could make a ready descriptor seem to have timed out.
-            if count < len {
-                return Ok(());
-            }
-            (len, deadline) = (len * 2, Some(Moment::PAST));
         }
+        if is_next_to_run {
+            woken.prefetch_stack_tops(count);
+        }
+        Ok(())
+    }
+
+    /// Delivers every event that `poll` left behind.
+    pub(super) fn clear_backlog(&self, epoll: &Epoll, woken: &RunQueue) -> io::Result<()> {
+        // Epoll reports in order of arrival, so this many batches reach every descriptor even if
+        // new events come as fast as we take them.
+        let mut batches = self.table.borrow().len().div_ceil(BATCH_LEN);
+        while self.has_backlog() && batches > 0 {
+            self.poll(epoll, Some(Moment::PAST), woken)?;
+            batches -= 1;
+        }
+        Ok(())
     }
 
     /// Closes the epoll instance, frees all memory, and returns the watchers.
@@ -189,7 +204,6 @@ impl<W: Watcher> Reactor<W> {
             self.fire_watchers(&descriptor, Events::NVAL);
         }
         self.epoll.take();
-        self.batch.take();
         self.fired.take().into()
     }
 

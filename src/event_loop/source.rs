@@ -119,13 +119,13 @@ impl<T: AsFd> Source<T> {
         &self.registration.nonblocking
     }
 
-    /// Calls `attempt`, which must never block, until it gives anything but `EAGAIN`.
+    /// Calls `attempt` with the descriptor. It must never block, and is repeated after `EAGAIN`.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn perform<R>(
         &self,
         operation: Operation,
-        mut attempt: impl FnMut(&T) -> nix::Result<R>,
+        mut attempt: impl FnMut(RawFd) -> nix::Result<R>,
     ) -> io::Result<R> {
         let site = Site::here(Reason::Descriptor);
         let registration = &self.registration;
@@ -136,7 +136,7 @@ impl<T: AsFd> Source<T> {
         })?;
         loop {
             if is_worth_trying {
-                match attempt(&self.file) {
+                match attempt(registration.fd) {
                     Err(Errno::EINTR) => continue,
                     Err(Errno::EAGAIN) => {}
                     result => return Ok(result?),
@@ -176,9 +176,10 @@ impl Registration {
         let timed_out = with_running(|running| -> io::Result<bool> {
             let Some(me) = running else { return self.block(interest, timeout) };
             let descriptor = self.descriptor.get().map_or_else(|| self.register(), Ok)?;
+            me.note_depth();
             let woken = wait(me, [(&descriptor.waiters, interest)], timeout, site)?;
-            // The system calls to come leave time to fetch the next coroutine from memory.
-            with_scheduler(|scheduler| scheduler.active.prefetch());
+            // Our system calls leave time for the next coroutine's memory to arrive.
+            with_scheduler(|scheduler| scheduler.active.prefetch_next());
             Ok(woken == Woken::TimedOut)
         })?;
         if timed_out { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }

@@ -41,14 +41,11 @@ impl Turner {
     #[inline]
     pub(crate) fn turn(&self, deadline: Option<Moment>) -> io::Result<()> {
         with_scheduler(|scheduler| {
-            let deadline = deadline.into_iter().chain(scheduler.next_deadline()).min();
-            scheduler.reactor.poll(&self.epoll, deadline, &scheduler.active)?;
-
+            let now = scheduler.poll(&self.epoll, deadline)?;
             let _processing = Processing::begin(scheduler);
             while let Some(item) = scheduler.reactor.pop_fired() {
                 item::prepare(scheduler, item);
             }
-            let now = scheduler.timers.stamp();
             scheduler.slice_end.set(now.plus(SLICE));
             scheduler.expire_timers(now);
             while let Some(item) = scheduler.next_active_item() {
@@ -106,8 +103,24 @@ impl Drop for Processing<'_> {
 impl Scheduler {
     /// When the next turn is due, if no descriptor becomes ready before.
     pub(super) fn next_deadline(&self) -> Option<Moment> {
-        let work = self.has_work().then_some(Moment::PAST);
+        let work = (self.has_work() || self.reactor.has_backlog()).then_some(Moment::PAST);
         [work, self.timers.next_deadline(), self.next_trim.get()].into_iter().flatten().min()
+    }
+
+    /// Waits for events and delivers them, and returns the time.
+    fn poll(&self, epoll: &Epoll, deadline: Option<Moment>) -> io::Result<Moment> {
+        let had_work = self.has_work();
+        let deadline = deadline.into_iter().chain(self.next_deadline()).min();
+        self.reactor.poll(epoll, deadline, &self.active)?;
+        let now = self.timers.stamp();
+        // One batch a turn is fastest. But then busy coroutines would get a turn for each batch,
+        // and a descriptor that is ready could seem to have timed out.
+        if self.reactor.has_backlog()
+            && (had_work || self.timers.next_deadline().is_some_and(|due| due <= now))
+        {
+            self.reactor.clear_backlog(epoll, &self.active)?;
+        }
+        Ok(now)
     }
 
     /// Whatever a descriptor has already activated stays ready, and has not timed out.

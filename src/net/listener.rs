@@ -60,9 +60,9 @@ impl TcpListener {
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let (socket, peer) = self
             .0
-            .perform(Operation::Read, |listener| {
+            .perform(Operation::Read, |_| {
                 let accepted =
-                    SockRef::from(listener).accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+                    SockRef::from(self.0.file()).accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
                 accepted.map_err(|error| Errno::try_from(error).unwrap_or(Errno::UnknownErrno))
             })
             .map_err(limits::explain_open)?;

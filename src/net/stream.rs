@@ -51,11 +51,9 @@ impl TcpStream {
         stream.set_write_timeout(timeout)?;
         // On Linux, connecting again reports how the first attempt is going.
         let address = SockaddrStorage::from(address);
-        stream.0.perform(Operation::Write, |socket| {
-            match connect(socket.as_raw_fd(), &address) {
-                Err(Errno::EINPROGRESS | Errno::EALREADY) => Err(Errno::EAGAIN),
-                result => result,
-            }
+        stream.0.perform(Operation::Write, |socket| match connect(socket, &address) {
+            Err(Errno::EINPROGRESS | Errno::EALREADY) => Err(Errno::EAGAIN),
+            result => result,
         })?;
         stream.set_write_timeout(None)?;
         Ok(stream)
@@ -163,7 +161,7 @@ impl TcpStream {
         if buffer.is_empty() {
             return Ok(0);
         }
-        self.0.perform(Operation::Read, |socket| receive(socket.as_fd(), buffer, flags))
+        self.0.perform(Operation::Read, |socket| receive(socket, buffer, flags))
     }
 
     #[inline]
@@ -191,7 +189,7 @@ impl Read for &TcpStream {
         let count = buffers.len().min(MOST_SLICES);
         let buffers = &mut buffers[..count];
         let len = self.0.perform(Operation::Read, |socket| {
-            Ok(recvmsg::<()>(socket.as_raw_fd(), buffers, None, RECEIVE)?.bytes)
+            Ok(recvmsg::<()>(socket, buffers, None, RECEIVE)?.bytes)
         })?;
         Ok(self.note_read(len, buffers.iter().map(|buffer| buffer.len()).sum()))
     }
@@ -201,16 +199,14 @@ impl Write for &TcpStream {
     #[inline]
     #[track_caller]
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        self.0.perform(Operation::Write, |socket| send(socket.as_fd(), data))
+        self.0.perform(Operation::Write, |socket| send(socket, data))
     }
 
     #[track_caller]
     fn write_vectored(&mut self, data: &[IoSlice<'_>]) -> io::Result<usize> {
         let data = &data[data.iter().take_while(|slice| slice.is_empty()).count()..];
         let data = &data[..data.len().min(MOST_SLICES)];
-        self.0.perform(Operation::Write, |socket| {
-            sendmsg::<()>(socket.as_raw_fd(), data, &[], SEND, None)
-        })
+        self.0.perform(Operation::Write, |socket| sendmsg::<()>(socket, data, &[], SEND, None))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -13,7 +13,8 @@
 use std::io;
 use std::ops::Range;
 
-use crate::sys::memory::{CACHE_LINE, page_size};
+use crate::sys::cpu::CACHE_LINE;
+use crate::sys::memory::page_size;
 
 /// C code, compiled without stack probes, can jump a guard of a single page.
 pub(super) const GUARD: usize = 64 * 1024;

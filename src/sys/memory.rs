@@ -1,7 +1,6 @@
 //! Anonymous mappings for stacks, and guards within them.
 #![allow(unsafe_code)]
 
-use std::arch::asm;
 use std::ffi::c_void;
 use std::io;
 use std::num::NonZeroUsize;
@@ -16,8 +15,6 @@ use super::limits;
 
 /// Linux 6.13 and later; neither libc nor nix names it.
 const MADV_GUARD_INSTALL: libc::c_int = 102;
-
-pub(crate) const CACHE_LINE: usize = 64;
 
 pub(crate) fn page_size() -> usize {
     static SIZE: LazyLock<usize> = LazyLock::new(|| {
@@ -102,17 +99,5 @@ impl Drop for Mapping {
             // At vm.max_map_count the kernel cannot split us off from our neighbours.
             self.discard(0..self.len);
         }
-    }
-}
-
-/// Starts loading the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub(crate) fn prefetch(address: usize) {
-    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }

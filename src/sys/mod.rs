@@ -1,5 +1,6 @@
 //! Safe wrappers for what the runtime needs from Linux. Nothing here knows of coroutines.
 
+pub(crate) mod cpu;
 pub(crate) mod epoll;
 pub(crate) mod fault;
 pub(crate) mod limits;

@@ -4,7 +4,7 @@
 //! being cancellation points.
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::RawFd;
 use std::ptr;
 
 use nix::errno::Errno;
@@ -14,11 +14,7 @@ pub(crate) const RECEIVE: MsgFlags = MsgFlags::MSG_DONTWAIT;
 pub(crate) const SEND: MsgFlags = MsgFlags::MSG_DONTWAIT.union(MsgFlags::MSG_NOSIGNAL);
 
 #[inline(always)]
-pub(crate) fn receive(
-    socket: BorrowedFd<'_>,
-    buffer: &mut [u8],
-    flags: MsgFlags,
-) -> nix::Result<usize> {
+pub(crate) fn receive(socket: RawFd, buffer: &mut [u8], flags: MsgFlags) -> nix::Result<usize> {
     // SAFETY: the buffer is writable for its length.
     unsafe {
         transfer(libc::SYS_recvfrom, socket, buffer.as_mut_ptr(), buffer.len(), RECEIVE | flags)
@@ -26,7 +22,7 @@ pub(crate) fn receive(
 }
 
 #[inline(always)]
-pub(crate) fn send(socket: BorrowedFd<'_>, data: &[u8]) -> nix::Result<usize> {
+pub(crate) fn send(socket: RawFd, data: &[u8]) -> nix::Result<usize> {
     // SAFETY: the data is readable for its length.
     unsafe { transfer(libc::SYS_sendto, socket, data.as_ptr(), data.len(), SEND) }
 }
@@ -37,12 +33,12 @@ pub(crate) fn send(socket: BorrowedFd<'_>, data: &[u8]) -> nix::Result<usize> {
 #[inline(always)]
 unsafe fn transfer(
     call: libc::c_long,
-    socket: BorrowedFd<'_>,
+    socket: RawFd,
     buffer: *const u8,
     len: usize,
     flags: MsgFlags,
 ) -> nix::Result<usize> {
-    let (fd, flags) = (socket.as_raw_fd() as libc::c_long, flags.bits() as libc::c_long);
+    let (fd, flags) = (libc::c_long::from(socket), libc::c_long::from(flags.bits()));
     // SAFETY: the caller's promise. Both calls take a null address.
     let len = unsafe { libc::syscall(call, fd, buffer, len, flags, ptr::null::<u8>(), 0_usize) };
     Errno::result(len).map(|len| len as usize)

@@ -8,7 +8,9 @@ use crate::Result;
 use crate::report::{Row, Target, heading};
 
 const CONNECTIONS: [usize; 2] = [100, 1000];
-const REQUESTS: usize = 100_000;
+const REQUESTS: usize = 50_000;
+/// How many system calls there are depends on how the two cores keep pace, which varies.
+const REQUESTS_AT_FULL_SPEED: usize = 400_000;
 
 pub fn run() -> Result {
     heading("Echo, the server's cost for each request");
@@ -41,7 +43,7 @@ fn allocations(runtime: &str, connections: usize) -> Result<f64> {
 fn system_calls(runtime: &str, connections: usize) -> Result<f64> {
     const EVENT: &str = "raw_syscalls:sys_enter";
     let perf = ["perf", "stat", "--field-separator=,", "--event", EVENT];
-    count_with(&perf, "--output", runtime, connections, |line| {
+    count_with(&perf, "--output", runtime, connections, REQUESTS_AT_FULL_SPEED, |line| {
         line.contains(EVENT).then(|| line.split(',').next())?
     })
 }
@@ -49,7 +51,7 @@ fn system_calls(runtime: &str, connections: usize) -> Result<f64> {
 /// In user space.
 fn instructions(runtime: &str, connections: usize) -> Result<f64> {
     let callgrind = ["valgrind", "--quiet", "--tool=callgrind"];
-    count_with(&callgrind, "--callgrind-out-file", runtime, connections, |line| {
+    count_with(&callgrind, "--callgrind-out-file", runtime, connections, REQUESTS, |line| {
         line.strip_prefix("summary: ")
     })
 }
@@ -60,6 +62,7 @@ fn count_with(
     output_option: &str,
     runtime: &str,
     connections: usize,
+    requests: usize,
     total_in: fn(&str) -> Option<&str>,
 ) -> Result<f64> {
     let path = env::temp_dir().join(format!("coloop-bench-{}", process::id()));
@@ -72,5 +75,5 @@ fn count_with(
         fs::remove_file(&path)?;
         Ok(report.lines().find_map(total_in).ok_or("the tool reported no total")?.parse()?)
     };
-    Ok((total(2 * REQUESTS)? - total(REQUESTS)?) / REQUESTS as f64)
+    Ok((total(connections + requests)? - total(connections)?) / requests as f64)
 }

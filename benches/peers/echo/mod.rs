@@ -19,8 +19,9 @@ use crate::allocations::allocations;
 use crate::child::{Child, Core};
 use crate::report::{Row, Target, heading};
 
-const ROUNDS: usize = 41;
-const REQUESTS_PER_ROUND: usize = 20_000;
+/// Connections, rounds, and requests in a round. Short rounds meet the same noise.
+const LOADS: [(usize, usize, usize); 3] =
+    [(100, 101, 5000), (1000, 101, 10_000), (10_000, 21, 50_000)];
 
 /// The client is dropped first, so the server outlives its connections.
 struct Pair {
@@ -86,15 +87,15 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 pub fn rates() -> Result {
     heading("Echo, thousands of requests a second");
-    for connections in [100, 1000, 10_000] {
+    for (connections, rounds, requests) in LOADS {
         let mut pairs = Vec::new();
         for (runtime, _) in SERVERS {
             pairs.push(Pair::start(runtime, connections, &[])?);
         }
         let mut rates = SERVERS.map(|_| Vec::new());
-        for _ in 0..ROUNDS {
+        for _ in 0..rounds {
             for (pair, rates) in pairs.iter_mut().zip(&mut rates) {
-                rates.push(pair.client.ask::<f64>(REQUESTS_PER_ROUND)? / 1000.0);
+                rates.push(pair.client.ask::<f64>(requests)? / 1000.0);
             }
         }
         let names = SERVERS.map(|(name, _)| name);

@@ -75,7 +75,8 @@ fn bare_epoll(listener: TcpListener) -> io::Result<()> {
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
     epoll.add(&listener, EpollEvent::new(EpollFlags::EPOLLIN, LISTENER))?;
     let mut streams: Vec<Option<TcpStream>> = Vec::new();
-    let mut events = vec![EpollEvent::empty(); 1024];
+    // Faster than larger batches, at 10,000 connections.
+    let mut events = [EpollEvent::empty(); 64];
     let mut buffer = [0; BUFFER];
     loop {
         let count = match epoll.wait(&mut events, EpollTimeout::NONE) {

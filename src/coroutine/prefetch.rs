@@ -1,0 +1,33 @@
+//! Fetching a coroutine's stack before it is resumed.
+//!
+//! Between two requests on one of a thousand connections, the kernel's work pushes that
+//! coroutine's stack out of the caches and the TLB. Fetching it back on demand takes longer than
+//! everything else that the runtime does for a request. A wrong guess here costs only time.
+
+use super::record::Record;
+use super::switch::Running;
+use crate::sys::cpu::{CACHE_LINE, prefetch, stack_pointer};
+
+impl Running<'_> {
+    /// Notes how many cache lines deep the stack is, ahead of a wait.
+    #[inline(always)]
+    pub(crate) fn note_depth(self) {
+        let bytes = self.context.stack_top.get().wrapping_sub(stack_pointer());
+        self.context.depth.set((bytes / CACHE_LINE) as u16);
+    }
+}
+
+impl Record {
+    /// The line where the switch keeps its link to the resumer.
+    #[inline]
+    pub(super) fn prefetch_stack_top(&self) {
+        prefetch(self.context.stack_top.get().wrapping_sub(CACHE_LINE), 1);
+    }
+
+    #[inline]
+    pub(super) fn prefetch_innermost_frames(&self) {
+        // The switch and the system calls go a little deeper than the wait.
+        let lines = usize::from(self.context.depth.get()) + 2;
+        prefetch(self.context.stack_top.get().wrapping_sub(lines * CACHE_LINE), 6);
+    }
+}
