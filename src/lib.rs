@@ -32,7 +32,7 @@
 //! # What every wait does
 //!
 //! - **In a coroutine** it suspends that coroutine alone. One that is always ready still lets the
-//!   others run about every half millisecond. **Outside**, it blocks the thread.
+//!   others run every quarter of a millisecond. **Outside**, it blocks the thread.
 //! - **In a cancelled task** it fails with [`Cancelled`], which is `ECANCELED` as an
 //!   [`io::Error`](std::io::Error), and has had no effect.
 //! - **During a panic** it fails in the same way if it would have to suspend.

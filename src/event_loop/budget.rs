@@ -1,4 +1,4 @@
-//! Fairness: work that could go on for ever makes way for timers and I/O after a time slice.
+//! Fairness: work that could go on for ever makes way for timers and I/O within about a millisecond.
 
 use std::rc::Rc;
 use std::thread;
@@ -8,8 +8,12 @@ use super::scheduler::{schedule, with_scheduler};
 use crate::coroutine::{Running, Status, with_running};
 use crate::time::Moment;
 
-/// Half the promised millisecond. The other half is for noticing that the slice has ended.
+/// For how long a turn goes on resuming coroutines that were woken during it.
 pub(super) const SLICE: Duration = Duration::from_micros(500);
+
+/// For how long a coroutine goes on while its operations never have to wait. It gets this even in
+/// a turn that has run over, or a busy loop would starve the one that accepts connections.
+const QUANTUM: Duration = Duration::from_micros(250);
 
 /// A request that is one read and one write never reads the clock.
 const OPERATIONS_PER_CHECK: u8 = 4;
@@ -49,25 +53,24 @@ fn make_way(me: Running<'_>) {
     }
 }
 
-/// Counts an operation that need not suspend, and yields if the slice has ended.
+/// Counts an operation that need not suspend, and yields if its quantum has ended.
 #[inline]
 pub(super) fn spend(me: Running<'_>) {
     me.operations().update(|count| count + 1);
     if me.operations().get().is_multiple_of(OPERATIONS_PER_CHECK) {
-        yield_if_slice_ended(me);
+        yield_if_quantum_ended(me);
     }
 }
 
 #[cold]
-fn yield_if_slice_ended(me: Running<'_>) {
+fn yield_if_quantum_ended(me: Running<'_>) {
     let is_first_check = me.operations().replace(OPERATIONS_PER_CHECK) == OPERATIONS_PER_CHECK;
     let has_ended = with_scheduler(|scheduler| {
         let now = scheduler.timers.stamp();
-        // A coroutine that is resumed by hand between turns gets a slice of its own.
-        if is_first_check && !scheduler.is_processing.get() {
-            scheduler.slice_end.set(now.plus(SLICE));
+        if is_first_check {
+            scheduler.quantum_end.set(now.plus(QUANTUM));
         }
-        now >= scheduler.slice_end.get()
+        now >= scheduler.quantum_end.get()
     });
     if has_ended {
         make_way(me);

@@ -72,8 +72,8 @@ pub(super) struct Scheduler {
     pub(super) is_claimed: Cell<bool>,
     /// Whether a turn is running callbacks and coroutines, and so will read the clock soon.
     pub(super) is_processing: Cell<bool>,
-    /// When work that could go on should make way for timers and I/O.
-    pub(super) slice_end: Cell<Moment>,
+    /// When the running coroutine should make way for the others.
+    pub(super) quantum_end: Cell<Moment>,
     pub(super) next_trim: Cell<Option<Moment>>,
 }
 
@@ -88,7 +88,7 @@ thread_local! {
             descriptor_waits: Cell::new(0),
             is_claimed: Cell::new(false),
             is_processing: Cell::new(false),
-            slice_end: Cell::new(Moment::PAST),
+            quantum_end: Cell::new(Moment::PAST),
             next_trim: Cell::new(None),
         })
     };

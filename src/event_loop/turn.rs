@@ -46,7 +46,6 @@ impl Turner {
             while let Some(item) = scheduler.reactor.pop_fired() {
                 item::prepare(scheduler, item);
             }
-            scheduler.slice_end.set(now.plus(SLICE));
             scheduler.expire_timers(now);
             while let Some(item) = scheduler.next_active_item() {
                 item::process(item);
@@ -176,7 +175,7 @@ fn resume_active(now: Moment) {
         #[inline(always)]
         |scheduler| {
             let mut owed = scheduler.active.len();
-            let mut stride = Stride::first(now);
+            let (slice_end, mut stride) = (now.plus(SLICE), Stride::first(now));
             loop {
                 for _ in 0..stride.len() {
                     let Some(record) = scheduler.active.pop() else { return };
@@ -194,7 +193,7 @@ fn resume_active(now: Moment) {
                 }
                 let now = scheduler.timers.stamp();
                 owed = owed.saturating_sub(stride.len());
-                if owed == 0 && now >= scheduler.slice_end.get() {
+                if owed == 0 && now >= slice_end {
                     return;
                 }
                 stride = stride.next(now);

@@ -21,7 +21,7 @@ use crate::report::{Row, Target, heading};
 
 /// Connections, rounds, and requests in a round. Short rounds meet the same noise.
 const LOADS: [(usize, usize, usize); 3] =
-    [(100, 101, 5000), (1000, 101, 10_000), (10_000, 21, 50_000)];
+    [(100, 25, 5000), (1000, 25, 10_000), (10_000, 5, 50_000)];
 
 /// The client is dropped first, so the server outlives its connections.
 struct Pair {
@@ -87,15 +87,21 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 pub fn rates() -> Result {
     heading("Echo, thousands of requests a second");
+    let mut rng = fastrand::Rng::with_seed(1);
     for (connections, rounds, requests) in LOADS {
-        let mut pairs = Vec::new();
-        for (runtime, _) in SERVERS {
-            pairs.push(Pair::start(runtime, connections, &[])?);
-        }
         let mut rates = SERVERS.map(|_| Vec::new());
-        for _ in 0..rounds {
-            for (pair, rates) in pairs.iter_mut().zip(&mut rates) {
-                rates.push(pair.client.ask::<f64>(requests)? / 1000.0);
+        // Where its memory happens to lie makes a process a few percent faster or slower, so each
+        // server is started afresh in each place of the order.
+        for first in 0..SERVERS.len() {
+            let order = (first..first + SERVERS.len()).map(|index| index % SERVERS.len());
+            let pairs =
+                order.map(|index| Ok((index, Pair::start(SERVERS[index].0, connections, &[])?)));
+            let mut pairs = pairs.collect::<Result<Vec<_>>>()?;
+            for _ in 0..rounds {
+                rng.shuffle(&mut pairs);
+                for (index, pair) in &mut pairs {
+                    rates[*index].push(pair.client.ask::<f64>(requests)? / 1000.0);
+                }
             }
         }
         let names = SERVERS.map(|(name, _)| name);
