@@ -19,6 +19,15 @@ use super::switch::with_running;
 ///
 /// A stack that cannot be unwound is leaked and never reused. That happens under
 /// `panic = "abort"`, and when the coroutine keeps catching the unwind.
+///
+/// # Threads
+///
+/// A coroutine stays on the thread that created it:
+///
+/// ```compile_fail,E0277
+/// let coroutine = coloop::co_create(|| ()).unwrap();
+/// std::thread::spawn(move || coloop::co_resume(&coroutine));
+/// ```
 #[doc(alias = "co_release", alias = "co_free", alias = "stCoRoutine_t")]
 #[must_use = "dropping a coroutine releases it"]
 #[derive(Debug)]

@@ -119,21 +119,26 @@ unsafe fn create_unchecked<F: FnOnce() -> T, T>(options: Options, f: F) -> io::R
 unsafe fn consume_closure<F: FnOnce() -> T, T>(record: &Record, action: Action) -> Status {
     // SAFETY: the caller's promise.
     let take_closure = || unsafe { record.body.slot.take::<F>() };
-    if let Action::Drop = action {
-        drop(take_closure());
-        return Status::Released;
-    }
-    // An unwanted result is dropped in here, where its destructor may wait or panic.
-    let ending = panic::catch_unwind(AssertUnwindSafe(|| record.keep(take_closure()())));
+    let ending = panic::catch_unwind(AssertUnwindSafe(|| match action {
+        Action::Run => {
+            // An unwanted result is dropped in here, where its destructor may wait or panic.
+            record.keep(take_closure()());
+            Status::Finished
+        }
+        Action::Drop => {
+            drop(take_closure());
+            Status::Released
+        }
+    }));
     match ending {
-        Ok(()) => Status::Finished,
+        Ok(status) => status,
         Err(panic) if record.is_released() && is_release(&*panic) => Status::Released,
         Err(panic) => record.keep_panic(panic),
     }
 }
 
 impl Record {
-    /// Runs the closure to its end. This never unwinds.
+    /// Runs the closure to its end, and returns the status to end with. This never unwinds.
     ///
     /// # Safety
     ///
@@ -144,12 +149,14 @@ impl Record {
         unsafe { self.body.consume.get()(self, Action::Run) }
     }
 
+    /// As `run_closure`, but only drops it.
+    ///
     /// # Safety
     ///
     /// As for `run_closure`.
-    pub(super) unsafe fn drop_closure(&self) {
+    pub(super) unsafe fn drop_closure(&self) -> Status {
         // SAFETY: as above.
-        unsafe { self.body.consume.get()(self, Action::Drop) };
+        unsafe { self.body.consume.get()(self, Action::Drop) }
     }
 
     #[inline]

@@ -25,8 +25,9 @@
 use std::cell::{Cell, UnsafeCell};
 use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
+use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
-use std::{io, panic, ptr, thread};
+use std::{io, ptr, thread};
 
 use corosensei::stack::Stack as _;
 use corosensei::{CoroutineResult, Yielder};
@@ -151,7 +152,7 @@ impl Record {
             unsafe { *self.context.stage.get() = Stage::Vacant };
             self.context.status.set(Status::Released);
             // SAFETY: it never started, so the closure is still there, and now it never will.
-            return unsafe { self.drop_closure() };
+            return self.context.status.set(unsafe { self.drop_closure() });
         }
         for _ in 0..UNWIND_ATTEMPTS {
             // SAFETY: it is neither running nor has it ended.
@@ -240,14 +241,16 @@ impl Record {
     #[cold]
     unsafe fn fail_to_start(&self, error: io::Error) -> Status {
         self.context.status.set(Status::Released);
-        let panic = panic::catch_unwind(panic::AssertUnwindSafe(|| {
-            // SAFETY: the closure is still there, and the status keeps it from being used again.
-            unsafe { self.drop_closure() };
-            panic!("cannot start {self}: {error}")
-        }));
-        let Err::<std::convert::Infallible, _>(panic) = panic;
-        self.context.status.set(self.keep_panic(panic));
-        self.status()
+        // SAFETY: the closure is still there, and the status keeps it from being used again.
+        let mut status = unsafe { self.drop_closure() };
+        if status != Status::Panicked
+            && let Err(panic) =
+                panic::catch_unwind(AssertUnwindSafe(|| panic!("cannot start {self}: {error}")))
+        {
+            status = self.keep_panic(panic);
+        }
+        self.context.status.set(status);
+        status
     }
 }
 

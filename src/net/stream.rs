@@ -26,6 +26,14 @@ const MOST_SLICES: usize = libc::UIO_MAXIOV as usize;
 ///
 /// A stream whose raw descriptor has been asked for, or that came from std, makes one more system
 /// call before each read that waits, since it cannot know what else was done to the socket.
+///
+/// Only the result of [`into_std`](Self::into_std) can move to another thread:
+///
+/// ```compile_fail,E0277
+/// fn hand_over(stream: coloop::net::TcpStream) {
+///     std::thread::spawn(move || drop(stream));
+/// }
+/// ```
 pub struct TcpStream(Rc<Source<net::TcpStream>>);
 
 impl TcpStream {

@@ -56,6 +56,13 @@ pub fn run<T>(f: impl FnOnce() -> T) -> T {
 ///     assert_eq!(shared.get(), 2);
 /// });
 /// ```
+///
+/// A task may outlive its caller, so it cannot borrow:
+///
+/// ```compile_fail,E0373
+/// let local = 1;
+/// coloop::spawn(|| local + 1);
+/// ```
 #[inline]
 #[track_caller]
 pub fn spawn<T: 'static>(f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
@@ -151,7 +158,7 @@ impl Builder {
     ///
     /// As for [`spawn`](Self::spawn) and [`co_eventloop`](crate::co_eventloop). Also
     /// [`Deadlock`](io::ErrorKind::Deadlock), with a report of who waits where, if nothing is left
-    /// that could wake any coroutine.
+    /// that could wake any coroutine. Under `panic = "abort"` that report is a panic.
     #[track_caller]
     pub fn run<T>(mut self, f: impl FnOnce() -> T) -> io::Result<T> {
         self.name.get_or_insert_with(|| "main".into());

@@ -11,6 +11,13 @@ use crate::sys::poll::Events;
 use crate::time::Timeout;
 
 /// The right to a task's result. Dropping it detaches the task, which runs on.
+///
+/// It stays on the task's thread:
+///
+/// ```compile_fail,E0277
+/// let task = coloop::spawn(|| ());
+/// std::thread::spawn(move || task.is_finished());
+/// ```
 pub struct JoinHandle<T>(Outcome<T>);
 
 impl<T> JoinHandle<T> {

@@ -20,6 +20,12 @@ pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Resu
         event_loop::schedule(Rc::clone(main.record()));
         let driven =
             panic::catch_unwind(AssertUnwindSafe(|| drive_until_end(&turner, main.record())));
+        if cfg!(panic = "abort")
+            && let Ok(Err(error)) = &driven
+        {
+            // `main` borrows from our caller and cannot be unwound, so there is no returning.
+            panic!("{error}");
+        }
         // After a deadlock or a callback's panic, `main` must not go on as if it had a future.
         event_loop::release(main.record());
         let drained = panic::catch_unwind(AssertUnwindSafe(|| drain(&turner)));

@@ -1,0 +1,141 @@
+//! What the test programs share. Including it also arms a watchdog.
+#![allow(dead_code, reason = "each test program uses a part")]
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::fmt::{Debug, Display};
+use std::panic::{self, AssertUnwindSafe};
+use std::process::{self, Command, Output};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+use coloop::EventLoop;
+
+pub const MS: Duration = Duration::from_millis(1);
+/// A timeout that must not expire.
+pub const LONG: Duration = Duration::from_secs(1000);
+
+/// Kills a program that hangs. The test harness has named the slow test by then.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static WATCHDOG: extern "C" fn() = {
+    extern "C" fn arm() {
+        nix::unistd::alarm::set(180);
+    }
+    arm
+};
+
+/// What happened, in order.
+#[derive(Clone, Default)]
+pub struct Log(Rc<RefCell<Vec<String>>>);
+
+impl Log {
+    pub fn push(&self, event: impl Display) {
+        self.0.borrow_mut().push(event.to_string());
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        self.0.take()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    /// A value that logs `event` when it is dropped.
+    pub fn on_drop(&self, event: &'static str) -> Defer<impl FnOnce() + use<>> {
+        let log = self.clone();
+        defer(move || log.push(event))
+    }
+}
+
+pub struct Defer<F: FnOnce()>(Option<F>);
+
+pub fn defer<F: FnOnce()>(f: F) -> Defer<F> {
+    Defer(Some(f))
+}
+
+impl<F: FnOnce()> Drop for Defer<F> {
+    fn drop(&mut self) {
+        self.0.take().unwrap()();
+    }
+}
+
+/// Clones the named variables into a closure: `with!(log => move || log.push("x"))`.
+#[macro_export]
+macro_rules! with {
+    ($($name:ident),+ => $closure:expr) => {{
+        $(let $name = $name.clone();)+
+        $closure
+    }};
+}
+
+pub fn turn_once() {
+    EventLoop::current().unwrap().turn(Some(Duration::ZERO)).unwrap();
+}
+
+pub fn turn_until(mut is_done: impl FnMut() -> bool) {
+    while !is_done() {
+        EventLoop::current().unwrap().turn(Some(MS)).unwrap();
+    }
+}
+
+pub fn turn_for(duration: Duration) {
+    let start = Instant::now();
+    turn_until(|| start.elapsed() >= duration);
+}
+
+/// Whether anything but a descriptor could bring the loop work.
+pub fn has_timers() -> bool {
+    EventLoop::current().unwrap().next_deadline().is_some()
+}
+
+pub fn message_of(panic: Box<dyn Any + Send>) -> String {
+    panic
+        .downcast::<String>()
+        .map_or_else(|it| it.downcast::<&str>().unwrap().to_string(), |it| *it)
+}
+
+pub fn panic_message<T: Debug>(f: impl FnOnce() -> T) -> String {
+    message_of(panic::catch_unwind(AssertUnwindSafe(f)).unwrap_err())
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl Display, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_cancelled<T: Debug>(result: io::Result<T>) {
+    assert_eq!(result.unwrap_err().raw_os_error(), Some(libc::ECANCELED));
+}
+
+/// Runs `f` in a new process that runs the calling test and no other.
+pub fn output_of(f: impl FnOnce()) -> Output {
+    const IN_CHILD: &str = "COLOOP_TEST_CHILD";
+    if env::var_os(IN_CHILD).is_some() {
+        f();
+        eprintln!("{REACHED_THE_END}");
+        process::exit(0);
+    }
+    Command::new(env::current_exe().unwrap())
+        .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
+        .env(IN_CHILD, "")
+        .output()
+        .unwrap()
+}
+
+const REACHED_THE_END: &str = "the test reached its end";
+
+/// For a test that changes or measures the whole process.
+pub fn in_own_process(f: impl FnOnce()) {
+    let output = output_of(f);
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && errors.contains(REACHED_THE_END),
+        "{}\n{errors}",
+        output.status
+    );
+}

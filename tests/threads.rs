@@ -1,0 +1,27 @@
+//! What may cross threads. These assertions fail to compile when they do not hold; the
+//! `compile_fail` examples in the documentation show the same from the user's side.
+
+use coloop::net::{Incoming, TcpListener, TcpStream};
+use coloop::{
+    Activation, Builder, Cancelled, Coroutine, CoroutineRef, EventLoop, Events, Item, JoinError,
+    JoinHandle, PollFd, ResumeError, Status,
+};
+use static_assertions::{assert_impl_all, assert_not_impl_any};
+
+assert_not_impl_any!(Coroutine: Send, Sync);
+assert_not_impl_any!(CoroutineRef: Send, Sync);
+assert_not_impl_any!(JoinHandle<()>: Send, Sync);
+assert_not_impl_any!(EventLoop: Send, Sync);
+assert_not_impl_any!(Item: Send, Sync);
+assert_not_impl_any!(TcpListener: Send, Sync);
+assert_not_impl_any!(TcpStream: Send, Sync);
+assert_not_impl_any!(Incoming<'static>: Send, Sync);
+
+assert_impl_all!(Activation: Send, Sync);
+assert_impl_all!(Builder: Send, Sync);
+assert_impl_all!(Cancelled: Send, Sync);
+assert_impl_all!(Events: Send, Sync);
+assert_impl_all!(JoinError: Send, Sync);
+assert_impl_all!(PollFd: Send, Sync);
+assert_impl_all!(ResumeError: Send, Sync);
+assert_impl_all!(Status: Send, Sync);
