@@ -179,6 +179,22 @@ fn a_task_that_ignores_its_cancellation_starves_nothing() {
 }
 
 #[test]
+fn a_crowd_of_quick_tasks_does_not_let_a_slow_one_run_on() {
+    let steps = Rc::new(Cell::new(0));
+    let slow = spawn(with!(steps => move || while sleep(Duration::ZERO).is_ok() {
+        std::thread::sleep(MS / 4);
+        steps.update(|count| count + 1);
+    }));
+    for crowd in (0..300).step_by(7) {
+        (0..crowd).for_each(|_| _ = spawn(|| ()));
+        turn_once();
+        assert!(steps.take() <= 3, "after {crowd} quick ones");
+    }
+    slow.cancel();
+    slow.join().unwrap();
+}
+
+#[test]
 fn a_busy_task_does_not_hold_a_crowd_of_descriptors_to_a_batch_a_turn() {
     let pipes: Vec<_> = (0..200).map(|_| io::pipe().unwrap()).collect();
     let waiters: Vec<_> = (pipes.iter().map(|(reader, _)| PollFd::new(reader, Events::IN)))

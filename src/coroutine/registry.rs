@@ -24,10 +24,7 @@ thread_local! {
     };
 }
 
-static ON_EXIT: ExitHook = ExitHook::new(|| {
-    with_registry(|registry| registry.vacant.take());
-    shrink();
-});
+static ON_EXIT: ExitHook = ExitHook::new(shrink);
 
 #[inline(always)]
 fn with_registry<R>(f: impl FnOnce(&Registry) -> R) -> R {
@@ -84,6 +81,7 @@ pub(crate) fn live() -> Vec<Rc<Record>> {
 pub(crate) fn shrink() {
     queue::free_spare_nodes();
     with_registry(|registry| {
+        registry.vacant.take();
         let mut all = registry.all.borrow_mut();
         let room = all.len() * 2;
         all.shrink_to(room);

@@ -77,20 +77,25 @@ fn yield_if_quantum_ended(me: Running<'_>) {
     }
 }
 
-/// How many entries of the active list to process between two readings of the clock. It starts at
-/// one in each turn, and grows for as long as the entries prove quick.
+/// How many coroutines to resume between two readings of the clock.
+///
+/// It starts at one in each turn and grows while they prove quick. It grows past the length of the
+/// active list only once the whole list has: a slow coroutine that keeps yielding would otherwise
+/// fill a stride that a crowd of quick ones had earned.
 pub(super) struct Stride {
     len: usize,
+    covers_all: bool,
     began: Moment,
 }
 
 impl Stride {
-    /// Long enough for the clock to cost under half a nanosecond for each switch.
+    /// Long enough for the clock to cost under a nanosecond for each switch.
     const LONGEST: usize = 64;
     const QUICK: Duration = Duration::from_micros(100);
 
-    pub(super) fn first(now: Moment) -> Self {
-        Self { len: 1, began: now }
+    #[inline]
+    pub(super) fn first(now: Moment, active: usize) -> Self {
+        Self { len: 1, covers_all: active <= 1, began: now }
     }
 
     #[inline]
@@ -99,9 +104,13 @@ impl Stride {
     }
 
     #[inline]
-    pub(super) fn next(self, now: Moment) -> Self {
-        let was_quick = now < self.began.plus(Self::QUICK);
-        let len = if was_quick { self.len * 2 } else { self.len / 2 };
-        Self { len: len.clamp(1, Self::LONGEST), began: now }
+    pub(super) fn next(self, now: Moment, active: usize) -> Self {
+        let len = match now < self.began.plus(Self::QUICK) {
+            true if self.covers_all => self.len * 2,
+            true => active.min(self.len * 2),
+            false => active.min(self.len / 2),
+        };
+        let len = len.clamp(1, Self::LONGEST);
+        Self { len, covers_all: len >= active, began: now }
     }
 }

@@ -130,41 +130,46 @@ impl<T: AsFd> Source<T> {
         let site = Site::here(Reason::Descriptor);
         let registration = &self.registration;
         let mut timeout = Timeout::from(self.timeout(operation));
-        let mut is_worth_trying = with_running(|running| match running {
-            Some(me) => begin_operation(me).map(|()| !registration.is_drained(operation, me)),
-            None => Ok(true),
-        })?;
+        with_running(|running| running.map_or(Ok(()), begin_operation))?;
         loop {
-            if is_worth_trying {
+            // Also after a wait: of many that an edge wakes, only one has to find nothing left.
+            if operation == Operation::Write || !registration.is_drained() {
                 match attempt(registration.fd) {
                     Err(Errno::EINTR) => continue,
+                    Err(Errno::EAGAIN) if operation == Operation::Read => {
+                        registration.note_drained()
+                    }
                     Err(Errno::EAGAIN) => {}
                     result => return Ok(result?),
                 }
             }
             registration.wait(operation, &mut timeout, site)?;
-            is_worth_trying = true;
         }
     }
 
     /// Notes that a read from a TCP socket left part of its buffer empty.
     #[inline]
     pub(crate) fn note_short_read(&self) {
-        if let Some(descriptor) = self.registration.descriptor.get() {
-            descriptor.seen.update(|seen| seen - Events::IN);
+        if !self.registration.lent.get() {
+            self.registration.note_drained();
         }
     }
 }
 
 impl Registration {
-    /// Whether `me` may wait for an edge without trying `operation` first.
     #[inline]
-    fn is_drained(&self, operation: Operation, me: Running<'_>) -> bool {
-        operation == Operation::Read
-            && self.descriptor.get().is_some_and(|it| !it.seen.get().intersects(MAY_BE_READABLE))
-            && !self.lent.get()
+    fn note_drained(&self) {
+        if let Some(descriptor) = self.descriptor.get() {
+            descriptor.seen.update(|seen| seen - Events::IN);
+        }
+    }
+
+    /// Whether a read should wait for an edge without trying first.
+    #[inline]
+    fn is_drained(&self) -> bool {
+        self.descriptor.get().is_some_and(|it| !it.seen.get().intersects(MAY_BE_READABLE))
             && !self.nonblocking.get()
-            && me.may_suspend()
+            && with_running(|running| running.is_some_and(Running::may_suspend))
     }
 
     #[inline]

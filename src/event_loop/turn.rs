@@ -175,7 +175,7 @@ fn resume_active(now: Moment) {
         #[inline(always)]
         |scheduler| {
             let mut owed = scheduler.active.len();
-            let (slice_end, mut stride) = (now.plus(SLICE), Stride::first(now));
+            let (slice_end, mut stride) = (now.plus(SLICE), Stride::first(now, owed));
             loop {
                 for _ in 0..stride.len() {
                     let Some(record) = scheduler.active.pop() else { return };
@@ -196,7 +196,7 @@ fn resume_active(now: Moment) {
                 if owed == 0 && now >= slice_end {
                     return;
                 }
-                stride = stride.next(now);
+                stride = stride.next(now, scheduler.active.len());
             }
         },
     );
