@@ -48,8 +48,13 @@
 //!
 //! The coroutines of a thread share its thread-locals. As with any stackful library, code that
 //! assumes that their uses nest must not suspend inside one: `scoped-tls`, an entered tracing span,
-//! the closure of [`LocalKey::with`](std::thread::LocalKey::with). A blocking call, or a
-//! `std::sync` lock that a suspended coroutine holds, stops the whole loop.
+//! the closure of [`LocalKey::with`](std::thread::LocalKey::with). This is the one way in which
+//! safe code can reach undefined behaviour: a reference that a suspended coroutine holds can
+//! outlive the value. A blocking call, or a `std::sync` lock that a suspended coroutine holds,
+//! stops the whole loop.
+//!
+//! A coroutine can suspend only on its own stack. Under `stacker` or another coroutine library, a
+//! wait panics.
 
 #![deny(unsafe_code)]
 

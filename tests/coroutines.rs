@@ -246,17 +246,19 @@ fn one_that_catches_the_unwind_is_unwound_again() {
 fn a_stack_that_cannot_be_unwound_is_never_reused() {
     let address = Rc::new(Cell::new(std::ptr::null()));
     drop(started(with!(address => move || {
-        let local = [7_u64; 64];
+        let (local, pipe) = ([7_u64; 64], io::pipe().unwrap());
+        let mut fds = [PollFd::new(&pipe.0, Events::IN)];
         address.set(&raw const local);
         loop {
-            _ = panic::catch_unwind(AssertUnwindSafe(|| sleep(MS)));
+            _ = panic::catch_unwind(AssertUnwindSafe(|| co_poll(&mut fds, Some(LONG))));
             hint::black_box(&local);
         }
     })));
     let scribblers: Vec<_> =
         (0..200).map(|_| started(|| (hint::black_box([0_u8; 8192]), co_yield_ct()).1)).collect();
     drop(scribblers);
-    turn_for(3 * MS);
+    let error = Builder::new().run(|| co_poll(&mut [], None)).unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::Deadlock, "its wait was not withdrawn");
     // SAFETY: that the local is still there is what the crate promises.
     assert_eq!(unsafe { *address.get() }, [7; 64]);
 }
@@ -298,4 +300,35 @@ fn a_forgotten_handle_leaves_the_coroutine_to_the_loop() {
     mem::forget(started(with!(log => move || log.push(sleep(MS).is_ok()))));
     turn_until(|| !log.is_empty());
     assert_eq!(log.take(), ["true"]);
+}
+
+#[test]
+fn a_release_is_not_lost_inside_the_drop_of_another_coroutine() {
+    let log = Log::default();
+    drop(started(with!(log => move || {
+        let waits_when_dropped = defer(co_yield_ct);
+        drop(co_create(move || drop(waits_when_dropped)));
+        log.push("unreachable");
+    })));
+    assert!(log.is_empty());
+}
+
+#[test]
+fn a_program_that_never_uses_the_loop_is_never_sent_to_it() {
+    let coroutine = started(|| {
+        for _ in 0..50 {
+            thread::sleep(MS / 10);
+            co_poll(&mut [], Some(std::time::Duration::ZERO)).unwrap();
+        }
+    });
+    assert_eq!(coroutine.status(), Status::Finished);
+}
+
+#[test]
+fn suspending_on_another_librarys_stack_is_refused() {
+    let message = coloop::run(|| {
+        let stack = corosensei::stack::DefaultStack::default();
+        corosensei::on_stack(stack, || panic_message(yield_now))
+    });
+    assert_contains(message, "another library's stack");
 }

@@ -174,6 +174,23 @@ fn an_always_ready_socket_starves_nothing() {
 }
 
 #[test]
+fn a_generator_over_an_always_ready_descriptor_starves_nothing() {
+    let generator = coloop::co_create(|| {
+        let pipe = io::pipe().unwrap();
+        while co_poll(&mut [PollFd::new(&pipe.1, Events::OUT)], None).is_ok() {
+            coloop::co_yield_ct();
+        }
+    })
+    .unwrap();
+    let next = move || {
+        if coloop::co_resume(&generator) != Ok(coloop::Status::Suspended) {
+            yield_now();
+        }
+    };
+    assert_does_not_starve_others(next, false);
+}
+
+#[test]
 fn a_task_that_ignores_its_cancellation_starves_nothing() {
     assert_does_not_starve_others(|| _ = sleep(LONG), true);
 }

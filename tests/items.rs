@@ -296,3 +296,24 @@ fn a_regular_file_is_refused_and_the_item_stays_as_it_was() {
     turn_once();
     assert_eq!(log.take(), ["IN"]);
 }
+
+#[test]
+fn nor_does_one_whose_number_is_reused_while_it_prepares() {
+    let (log, old, new) = (Log::default(), readable_pipe(), readable_pipe());
+    let number = Rc::new(std::cell::RefCell::new(OwnedFd::from(old.0)));
+    let reuse = with!(number => move |_: &Item, _| nix::unistd::dup2(&new.0, &mut number.borrow_mut()).is_err());
+    let item = Item::with_prepare(reuse, with!(log => move |_, it| log.push(describe(it))));
+    item.watch(&*number.borrow(), Events::IN).unwrap();
+    turn_once();
+    assert_eq!(log.take(), ["NVAL"]);
+}
+
+#[test]
+fn disarming_in_prepare_stops_process() {
+    let (log, (reader, _writer)) = (Log::default(), readable_pipe());
+    let disarm = with!(log => move |item: &Item, _| (item.disarm(), log.push("prepare"), true).2);
+    let item = Item::with_prepare(disarm, with!(log => move |_, _| log.push("process")));
+    item.watch(&reader, Events::IN).unwrap();
+    turn_for(2 * MS);
+    assert_eq!(log.take(), ["prepare"]);
+}

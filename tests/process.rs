@@ -189,3 +189,31 @@ fn each_thread_has_a_loop_of_its_own() {
     let threads = [0, 1000, 2000].map(|base| thread::spawn(sum(base)));
     assert_eq!(threads.map(|thread| thread.join().unwrap()), [4950, 104_950, 204_950]);
 }
+
+#[test]
+fn the_end_of_a_thread_unwinds_nothing_and_survives_a_destructors_panic() {
+    static UNWOUND: AtomicBool = AtomicBool::new(false);
+    let work = || {
+        let suspended = coloop::co_create(|| {
+            let _local = defer(|| UNWOUND.store(true, Relaxed));
+            coloop::co_yield_ct();
+        });
+        coloop::co_resume(suspended.as_ref().unwrap()).unwrap();
+        let held = (suspended, defer(|| panic!("boom")));
+        Item::new(move |_, _| _ = &held).set_timeout(LONG);
+    };
+    thread::spawn(work).join().unwrap();
+    assert!(!UNWOUND.load(Relaxed));
+}
+
+#[test]
+fn switching_out_through_another_library_aborts_before_it_can_corrupt() {
+    let output = output_of(|| {
+        let mut foreign =
+            corosensei::Coroutine::<(), (), ()>::new(|yielder, ()| run(|| yielder.suspend(())));
+        foreign.resume(());
+        let ours = coloop::co_create(move || _ = foreign.resume(())).unwrap();
+        _ = coloop::co_resume(&ours);
+    });
+    assert_contains(String::from_utf8_lossy(&output.stderr), "another library switched stacks");
+}

@@ -9,6 +9,7 @@ use std::{fs, io, ptr, thread};
 
 use coloop::{Builder, co_create, co_resume, co_yield_ct, run, sleep, spawn, yield_now};
 use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use support::*;
 
 /// Recurses until it has used `bytes` of stack.
@@ -27,6 +28,11 @@ fn use_stack(bytes: usize) -> usize {
 fn local_address() -> *mut u8 {
     let mut local = 0;
     black_box(&raw mut local)
+}
+
+fn fault() {
+    // SAFETY: none; it must fault.
+    unsafe { black_box(ptr::dangling_mut::<u8>()).write_volatile(1) }
 }
 
 fn overflow() {
@@ -169,10 +175,24 @@ fn std_still_reports_the_overflow_of_a_thread() {
 
 #[test]
 fn any_other_fault_stays_a_segmentation_fault() {
-    // SAFETY: none; it must fault.
-    let output =
-        output_of(|| run(|| unsafe { black_box(ptr::dangling_mut::<u8>()).write_volatile(1) }));
+    let output = output_of(|| run(fault));
     assert!(!String::from_utf8_lossy(&output.stderr).contains("overflow"));
+    assert_died(output, libc::SIGSEGV, &[]);
+}
+
+#[test]
+fn a_one_shot_crash_handler_runs_once() {
+    extern "C" fn note(_: libc::c_int) {
+        _ = nix::unistd::write(io::stderr(), b"crashed\n");
+    }
+    let output = output_of(|| {
+        let action =
+            SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESETHAND, SigSet::empty());
+        // SAFETY: the handler only writes.
+        unsafe { sigaction(Signal::SIGSEGV, &action) }.unwrap();
+        run(fault);
+    });
+    assert_eq!(output.stderr, b"crashed\n");
     assert_died(output, libc::SIGSEGV, &[]);
 }
 
@@ -266,6 +286,8 @@ fn a_thread_that_ends_leaves_no_stack_or_descriptor_behind() {
     in_own_process(|| {
         let use_the_runtime = || {
             thread::spawn(|| {
+                // This, coming first, has the stacks cleaned up before the loop.
+                spawn(|| ());
                 run(|| (0..200).for_each(|_| _ = spawn(|| (yield_now(), sleep(LONG)))));
                 // These never get to run.
                 let (reader, writer) = io::pipe().unwrap();

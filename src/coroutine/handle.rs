@@ -121,7 +121,10 @@ impl error::Error for ResumeError {}
 /// Runs `coroutine` until it yields, waits or ends, and returns its status then.
 ///
 /// A coroutine that waits, as in [`co_poll`](crate::co_poll) or [`sleep`](crate::sleep), returns
-/// here at once, and the event loop resumes it later. Coroutines may resume others, to any depth.
+/// here at once, and the event loop resumes it later. While the loop has other work, so may one
+/// whose I/O is always ready: it comes back [`Status::Ready`], so that the other work can run.
+///
+/// Coroutines may resume others, to any depth.
 ///
 /// # Errors
 ///

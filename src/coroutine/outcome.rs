@@ -32,7 +32,7 @@ pub(crate) struct Options {
     pub(crate) driver: Driver,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Action {
     Run,
     Drop,
@@ -132,6 +132,8 @@ unsafe fn consume_closure<F: FnOnce() -> T, T>(record: &Record, action: Action) 
     }));
     match ending {
         Ok(status) => status,
+        // A closure is dropped on the stack of whoever drops it, and this unwind is that one's.
+        Err(panic) if action == Action::Drop && is_release(&*panic) => panic::resume_unwind(panic),
         Err(panic) if record.is_released() && is_release(&*panic) => Status::Released,
         Err(panic) => record.keep_panic(panic),
     }
@@ -149,7 +151,8 @@ impl Record {
         unsafe { self.body.consume.get()(self, Action::Run) }
     }
 
-    /// As `run_closure`, but only drops it.
+    /// Drops the closure, and returns the status to end with. This unwinds only if the coroutine
+    /// that calls it is released meanwhile.
     ///
     /// # Safety
     ///

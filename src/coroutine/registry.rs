@@ -24,7 +24,12 @@ thread_local! {
     };
 }
 
-static ON_EXIT: ExitHook = ExitHook::new(shrink);
+static ON_EXIT: ExitHook = ExitHook::new(|| {
+    shrink();
+    if with_registry(|registry| !registry.all.borrow().is_empty()) {
+        _ = ON_EXIT.arm();
+    }
+});
 
 #[inline(always)]
 fn with_registry<R>(f: impl FnOnce(&Registry) -> R) -> R {

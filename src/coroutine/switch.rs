@@ -17,6 +17,7 @@
 //! 2. A coroutine holds a count of its own record from its start until its stack is empty. So the
 //!    record outlives all code on that stack, and a stack that cannot be emptied is never freed.
 //! 3. Only the innermost running coroutine suspends: a [`Running`] cannot leave its stack.
+//!    Another stackful library could switch behind our back, so both sides of a switch check.
 //!
 //! The path into `Yielder::suspend` is always inlined. A switch from inside a call upsets the
 //! processor's prediction of return addresses, which costs more than the switch itself.
@@ -34,9 +35,11 @@ use corosensei::{CoroutineResult, Yielder};
 
 use super::record::{Record, Status};
 use crate::stack::{Reservation, Stack, StackSize};
+use crate::sys::cpu::stack_pointer;
+use crate::sys::{fault, thread_state};
 
 /// How often a released coroutine may catch the unwind and suspend again before it is leaked.
-const UNWIND_ATTEMPTS: usize = 16;
+const UNWIND_ATTEMPTS: u8 = 16;
 
 thread_local! {
     static INNERMOST: Cell<*const Record> = const { Cell::new(ptr::null()) };
@@ -64,7 +67,7 @@ pub(super) struct Context {
     pub(super) stack_size: Cell<StackSize>,
     /// See `prefetch`.
     pub(super) depth: Cell<u16>,
-    operations: Cell<u8>,
+    unwinds: Cell<u8>,
     status: Cell<Status>,
     released: Cell<bool>,
     resumer_was_unwinding: Cell<bool>,
@@ -79,7 +82,7 @@ impl Context {
             stack_top: Cell::new(0),
             stack_size: Cell::new(StackSize::DEFAULT),
             depth: Cell::new(0),
-            operations: Cell::new(0),
+            unwinds: Cell::new(0),
             status: Cell::new(Status::Released),
             released: Cell::new(false),
             resumer_was_unwinding: Cell::new(false),
@@ -97,6 +100,7 @@ impl Record {
     pub(super) unsafe fn occupy(&self, stack: Reservation, status: Status) {
         // SAFETY: nothing runs on a vacant record, and its stage has nothing to drop.
         unsafe { self.context.stage.get().write(Stage::Reserved(stack)) };
+        self.context.unwinds.set(0);
         self.context.released.set(false);
         self.context.status.set(status);
     }
@@ -154,20 +158,19 @@ impl Record {
             // SAFETY: it never started, so the closure is still there, and now it never will.
             return self.context.status.set(unsafe { self.drop_closure() });
         }
-        for _ in 0..UNWIND_ATTEMPTS {
-            // SAFETY: it is neither running nor has it ended.
-            if unsafe { self.switch_in() }.has_ended() {
-                break;
-            }
+        if thread_state::is_exiting() {
+            // Its frames may refer to thread-locals, which are gone.
+            return self.context.status.set(Status::Released);
         }
+        // SAFETY: it is neither running nor has it ended.
+        while !unsafe { self.switch_in() }.has_ended() {}
         if self.holds_stack() {
-            self.context.status.set(Status::Released);
             tracing::warn!("{self} cannot be unwound; its stack and what it owns are leaked");
         }
     }
 
     /// Whether there are frames on the coroutine's stack.
-    pub(crate) fn holds_stack(&self) -> bool {
+    pub(super) fn holds_stack(&self) -> bool {
         // SAFETY: the stage is read only if the coroutine is not running.
         self.status() == Status::Running
             || matches!(unsafe { &*self.context.stage.get() }, Stage::Started(_))
@@ -190,11 +193,12 @@ impl Record {
             },
         };
         context.status.set(Status::Running);
-        context.operations.set(0);
         context.resumer_was_unwinding.set(thread::panicking());
         context.resumer.set(INNERMOST.replace(Rc::as_ptr(self)));
         let result = coroutine.resume(());
-        INNERMOST.set(context.resumer.get());
+        if INNERMOST.replace(context.resumer.get()) != Rc::as_ptr(self) {
+            fault::abort_with(b"coloop: another library switched stacks out of a coroutine\n");
+        }
         let status = match result {
             CoroutineResult::Yield(status) => status,
             CoroutineResult::Return(status) => {
@@ -280,13 +284,23 @@ pub(super) fn for_each_running(mut f: impl FnMut(&Record)) {
 impl Running<'_> {
     /// False while the coroutine unwinds. Panic state belongs to the thread, so every coroutine
     /// that ran meanwhile would seem to be panicking too, and would poison its locks.
+    ///
+    /// # Panics
+    ///
+    /// On a stack that is not the coroutine's own.
     #[inline(always)]
     pub(crate) fn may_suspend(self) -> bool {
-        !thread::panicking() || (self.context.resumer_was_unwinding.get() && !self.is_released())
+        let context = &self.context;
+        if thread::panicking() && (!context.resumer_was_unwinding.get() || self.is_released()) {
+            return false;
+        }
+        let depth = context.stack_top.get().wrapping_sub(stack_pointer());
+        assert!(context.stack_size.get().holds(depth), "cannot suspend on another library's stack");
+        true
     }
 
-    /// Switches to the resumer, leaving `status` behind. The caller must withdraw whatever it has
-    /// registered and then call [`unwind_if_released`](Self::unwind_if_released).
+    /// Switches to the resumer, leaving `status` behind. The caller must have asked `may_suspend`.
+    /// Afterwards it must withdraw whatever it has registered, and call [`unwind_if_released`](Self::unwind_if_released).
     #[inline(always)]
     pub(crate) fn suspend(self, status: Status) {
         assert!(!matches!(status, Status::Running | Status::Finished | Status::Panicked));
@@ -301,15 +315,10 @@ impl Running<'_> {
         }
     }
 
-    /// A counter for the loop's budget, which each resume sets to zero.
-    #[inline]
-    pub(crate) fn operations(&self) -> &Cell<u8> {
-        &self.context.operations
-    }
-
     #[cold]
     fn unwind(self) -> ! {
-        if cfg!(panic = "unwind") {
+        if cfg!(panic = "unwind") && self.context.unwinds.get() < UNWIND_ATTEMPTS {
+            self.context.unwinds.update(|count| count + 1);
             panic::resume_unwind(Box::new(Released));
         }
         self.suspend(Status::Released);

@@ -56,23 +56,28 @@ fn make_way(me: Running<'_>) {
 /// Counts an operation that need not suspend, and yields if its quantum has ended.
 #[inline]
 pub(super) fn spend(me: Running<'_>) {
-    me.operations().update(|count| count + 1);
-    if me.operations().get().is_multiple_of(OPERATIONS_PER_CHECK) {
+    let is_time_to_check = with_scheduler(|scheduler| {
+        scheduler.operations.update(|count| count + 1);
+        scheduler.operations.get().is_multiple_of(OPERATIONS_PER_CHECK)
+    });
+    if is_time_to_check {
         yield_if_quantum_ended(me);
     }
 }
 
 #[cold]
 fn yield_if_quantum_ended(me: Running<'_>) {
-    let is_first_check = me.operations().replace(OPERATIONS_PER_CHECK) == OPERATIONS_PER_CHECK;
-    let has_ended = with_scheduler(|scheduler| {
+    let must_yield = with_scheduler(|scheduler| {
         let now = scheduler.timers.stamp();
+        let is_first_check =
+            scheduler.operations.replace(OPERATIONS_PER_CHECK) == OPERATIONS_PER_CHECK;
         if is_first_check {
             scheduler.quantum_end.set(now.plus(QUANTUM));
         }
-        now >= scheduler.quantum_end.get()
+        // A program that has no use for the loop may never turn it.
+        now >= scheduler.quantum_end.get() && (scheduler.is_claimed.get() || !scheduler.is_stuck())
     });
-    if has_ended {
+    if must_yield {
         make_way(me);
     }
 }

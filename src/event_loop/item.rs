@@ -103,6 +103,9 @@ impl Item {
     }
 
     /// Times the item out after `timeout`, in place of any earlier timer.
+    ///
+    /// Within a turn, the time counts from the loop's next reading of the clock. Ahead of a long
+    /// computation, use [`set_deadline`](Self::set_deadline).
     #[inline]
     pub fn set_timeout(&self, timeout: Duration) {
         self.set_timer(Timeout::After(timeout));
@@ -226,15 +229,14 @@ where
 pub(super) fn prepare(scheduler: &Scheduler, record: Rc<ItemRecord>) {
     let item = Item::of(record);
     let record = &item.0;
-    let Watch::Fired { fd, interest, mut ready } = record.watch.get() else { return };
+    let Watch::Fired { mut ready, .. } = record.watch.get() else { return };
     let Some(accepted) = item.call(|callbacks| callbacks.prepare(record, ready)) else { return };
+    if matches!(record.watch.get(), Watch::Off) {
+        // The callback disarmed it.
+        return;
+    }
     if !accepted {
-        // The callback may have watched something else, or disarmed the item.
-        if !matches!(record.watch.get(), Watch::Fired { .. }) {
-            return;
-        }
-        let is_open = !ready.contains(Events::NVAL);
-        if is_open && scheduler.reactor.watch(Rc::clone(record), fd, interest).is_ok() {
+        if scheduler.reactor.watch_again(record) {
             return;
         }
         ready = Events::NVAL;

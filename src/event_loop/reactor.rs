@@ -41,6 +41,7 @@ pub(super) enum Watch {
         fd: RawFd,
         interest: Events,
         ready: Events,
+        file: u32,
     },
 }
 
@@ -58,6 +59,8 @@ pub(super) struct Descriptor<W> {
     /// At least what the waiters and watchers want; an event makes it exact.
     interest: Cell<Events>,
     generation: Cell<u32>,
+    /// Counts the files that the number has been found to name.
+    file: Cell<u32>,
     owned: Cell<bool>,
     expected: Cell<Registered>,
 }
@@ -133,6 +136,14 @@ impl<W: Watcher> Reactor<W> {
         watchers.insert(watcher);
         self.watches.update(|count| count + 1);
         Ok(())
+    }
+
+    /// Has a watcher that fired wait on as before. False if its file has been closed.
+    pub(super) fn watch_again(&self, watcher: &W) -> bool {
+        let Watch::Fired { fd, interest, ready, file } = watcher.watch().get() else { return true };
+        !ready.contains(Events::NVAL)
+            && self.watch(watcher.clone(), fd, interest).is_ok()
+            && self.descriptor(fd).file.get() == file
     }
 
     #[inline]
@@ -236,7 +247,12 @@ impl<W: Watcher> Reactor<W> {
                 remaining |= wanted;
                 return true;
             }
-            watcher.watch().set(Watch::Fired { fd, interest, ready: events & wanted });
+            watcher.watch().set(Watch::Fired {
+                fd,
+                interest,
+                ready: events & wanted,
+                file: descriptor.file.get(),
+            });
             self.fired.borrow_mut().push_back(watcher.clone());
             self.watches.update(|count| count - 1);
             false
@@ -257,7 +273,8 @@ impl<W: Watcher> Reactor<W> {
         let found = self.epoll()?.register(token, events, trigger, descriptor.expected.get())?;
         descriptor.generation.set(token.generation);
         descriptor.expected.set(Registered::SameFile);
-        if found == Registered::NewFile && self.has_watchers() {
+        if found == Registered::NewFile {
+            descriptor.file.update(|file| file.wrapping_add(1));
             // Their file was closed, and the new one's events are not for them.
             self.fire_watchers(descriptor, Events::NVAL);
         }
@@ -277,6 +294,7 @@ impl<W: Watcher> Reactor<W> {
                 watchers: RefCell::default(),
                 interest: Cell::default(),
                 generation: Cell::new(0),
+                file: Cell::new(0),
                 owned: Cell::new(false),
                 expected: Cell::new(Registered::NewFile),
             })

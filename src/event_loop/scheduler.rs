@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::{io, iter};
 
@@ -72,7 +73,9 @@ pub(super) struct Scheduler {
     pub(super) is_claimed: Cell<bool>,
     /// Whether a turn is running callbacks and coroutines, and so will read the clock soon.
     pub(super) is_processing: Cell<bool>,
-    /// When the running coroutine should make way for the others.
+    /// A count of operations since the loop last resumed a coroutine. Those that it resumes by
+    /// hand share the count and the quantum.
+    pub(super) operations: Cell<u8>,
     pub(super) quantum_end: Cell<Moment>,
     pub(super) next_trim: Cell<Option<Moment>>,
 }
@@ -88,6 +91,7 @@ thread_local! {
             descriptor_waits: Cell::new(0),
             is_claimed: Cell::new(false),
             is_processing: Cell::new(false),
+operations: Cell::new(0),
             quantum_end: Cell::new(Moment::PAST),
             next_trim: Cell::new(None),
         })
@@ -161,6 +165,14 @@ impl Scheduler {
             || self.reactor.has_fired()
     }
 
+    /// Whether nothing is left that could ever wake a coroutine or an item.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.descriptor_waits.get() == 0
+            && !self.has_work()
+            && !self.reactor.has_watchers()
+            && self.timers.next_deadline().is_none()
+    }
+
     /// Between turns there is no telling when the clock is read next.
     #[cold]
     fn start_timers_now(&self) {
@@ -168,8 +180,7 @@ impl Scheduler {
         self.timers.stamp_if_needed();
     }
 
-    /// Coroutines that have started are leaked, not unwound: their frames may refer to
-    /// thread-locals, which are gone by now.
+    /// Runs when the thread ends, which is too late to unwind the coroutines that have started.
     fn clear(&self) {
         let mut entries = self.timers.clear();
         entries.extend(self.reactor.clear().into_iter().map(Entry::Item));
@@ -178,9 +189,11 @@ impl Scheduler {
         self.poll_sets.clear();
         for entry in entries {
             match entry {
-                Entry::Item(item) => drop(item.callbacks.take()),
-                Entry::Coroutine(record) if !record.holds_stack() => record.release(),
-                Entry::Coroutine(_) => {}
+                // A destructor that reaches for a thread-local panics by now.
+                Entry::Item(item) => {
+                    _ = catch_unwind(AssertUnwindSafe(|| drop(item.callbacks.take())))
+                }
+                Entry::Coroutine(record) => record.release(),
             }
         }
     }

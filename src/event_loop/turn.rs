@@ -56,14 +56,8 @@ impl Turner {
         })
     }
 
-    /// Whether nothing is left that could ever wake a coroutine or an item.
     pub(crate) fn is_stuck(&self) -> bool {
-        with_scheduler(|scheduler| {
-            scheduler.descriptor_waits.get() == 0
-                && !scheduler.has_work()
-                && !scheduler.reactor.has_watchers()
-                && scheduler.timers.next_deadline().is_none()
-        })
+        with_scheduler(Scheduler::is_stuck)
     }
 
     /// Gives back at once all the memory that later turns would give back bit by bit.
@@ -95,6 +89,7 @@ impl<'a> Processing<'a> {
 impl Drop for Processing<'_> {
     fn drop(&mut self) {
         self.0.is_processing.set(false);
+        self.0.operations.set(0);
         self.0.timers.stamp_if_needed();
     }
 }
@@ -179,6 +174,7 @@ fn resume_active(now: Moment) {
             loop {
                 for _ in 0..stride.len() {
                     let Some(record) = scheduler.active.pop() else { return };
+                    scheduler.operations.set(0);
                     match record.resume_if(Status::Ready) {
                         Some(Status::Ready) => scheduler.active.push(record),
                         Some(status) if status.has_ended() => {

@@ -71,6 +71,8 @@ fn unmap_free_stacks() {
             }
             if pool.is_empty() {
                 *pool = Pool::new();
+            } else {
+                _ = ON_EXIT.arm();
             }
         });
     }

@@ -52,8 +52,15 @@ impl StackSize {
         usize::from(self.class) % Self::CLASSES
     }
 
+    #[inline]
     pub(crate) fn bytes(self) -> usize {
         Self::SMALLEST << self.class
+    }
+
+    /// Whether an address `depth` bytes below the top is in the stack, or at worst in its guard.
+    #[inline]
+    pub(crate) fn holds(self, depth: usize) -> bool {
+        depth < self.bytes() + GUARD
     }
 
     pub(super) fn slot_len(self) -> usize {

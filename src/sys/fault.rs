@@ -54,16 +54,24 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     }
     // Another thread is still installing the handler. Returning repeats the fault.
     let Some(Ok(previous)) = PREVIOUS.get() else { return };
+    if previous.flags().contains(SaFlags::SA_RESETHAND) {
+        restore_default();
+    }
     match previous.handler() {
         SigHandler::SigAction(handler) => handler(signal, info, context),
         SigHandler::Handler(handler) => handler(signal),
         SigHandler::SigIgn if !is_fault => {}
         SigHandler::SigDfl | SigHandler::SigIgn => {
-            // SAFETY: this restores a disposition that runs no code.
-            _ = unsafe { sigaction(Signal::SIGSEGV, previous) };
+            restore_default();
             _ = raise(Signal::SIGSEGV);
         }
     }
+}
+
+fn restore_default() {
+    let action = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    // SAFETY: the default disposition runs no code.
+    _ = unsafe { sigaction(Signal::SIGSEGV, &action) };
 }
 
 /// std gives its threads a signal stack. Threads that C code starts have none.

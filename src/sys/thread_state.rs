@@ -6,6 +6,7 @@
 //! coroutine's stack).
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
@@ -25,7 +26,17 @@ pub(crate) fn with<T, R>(key: &'static LocalKey<ManuallyDrop<T>>, f: impl FnOnce
     f(unsafe { &*state })
 }
 
-/// A function to call at the end of each thread that arms it.
+thread_local! {
+    static IS_EXITING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread's exit hooks have begun, and so its other thread-locals are gone.
+pub(crate) fn is_exiting() -> bool {
+    IS_EXITING.get()
+}
+
+/// A function to call at the end of each thread that arms it. Hooks run in no set order, so one
+/// that finds something still in use may arm itself again, for up to three more rounds.
 pub(crate) struct ExitHook {
     key: OnceLock<Result<libc::pthread_key_t, Errno>>,
     clean_up: fn(),
@@ -61,5 +72,6 @@ fn create_key() -> Result<libc::pthread_key_t, Errno> {
 unsafe extern "C" fn run_hook(hook: *mut c_void) {
     // SAFETY: only `arm` sets the key, to a `&'static ExitHook`.
     let hook = unsafe { &*hook.cast::<ExitHook>() };
+    IS_EXITING.set(true);
     (hook.clean_up)();
 }

@@ -12,7 +12,8 @@ use crate::stack::StackSize;
 /// Runs `f` as a task on this thread's event loop, and returns its result.
 ///
 /// When `f` returns, every other task of the thread is cancelled, so that its waits fail. Any that
-/// is still there 100 ms later is unwound. Either way its destructors run before `run` returns.
+/// is still there 100 ms later is unwound. Either way its destructors run before `run` returns,
+/// unless it [cannot be unwound](Coroutine#dropping).
 /// Coroutines driven by hand and [`Item`](crate::Item)s belong to their handles, and stay.
 ///
 /// # Panics
@@ -158,7 +159,8 @@ impl Builder {
     ///
     /// As for [`spawn`](Self::spawn) and [`co_eventloop`](crate::co_eventloop). Also
     /// [`Deadlock`](io::ErrorKind::Deadlock), with a report of who waits where, if nothing is left
-    /// that could wake any coroutine. Under `panic = "abort"` that report is a panic.
+    /// that could wake any coroutine; a timer counts, however distant.
+    /// Under `panic = "abort"` that report is a panic.
     #[track_caller]
     pub fn run<T>(mut self, f: impl FnOnce() -> T) -> io::Result<T> {
         self.name.get_or_insert_with(|| "main".into());
