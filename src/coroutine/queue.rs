@@ -15,6 +15,7 @@ use super::record::{Record, Status};
 use super::run_queue::RunQueue;
 use super::spares::Spares;
 use super::switch::Running;
+use crate::sys::cpu::{CACHE_LINE, prefetch};
 use crate::sys::poll::Events;
 
 thread_local! {
@@ -108,6 +109,12 @@ impl WaitQueue {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.head.get().is_null()
+    }
+
+    /// Starts loading the record of the first waiter, up to the end of its node.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch(self.head.get().addr().wrapping_sub(2 * CACHE_LINE), 4);
     }
 
     /// The coroutine that has waited longest.

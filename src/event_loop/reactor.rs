@@ -12,14 +12,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::io;
 use std::os::fd::RawFd;
 use std::rc::Rc;
+use std::{io, ptr};
 
 use nix::sys::epoll::EpollEvent;
 use slab::Slab;
 
 use crate::coroutine::{RunQueue, WaitQueue};
+use crate::sys::cpu::prefetch;
 use crate::sys::epoll::{self, Epoll, Registered, Token, Trigger};
 use crate::sys::poll::Events;
 use crate::time::{Moment, block_until};
@@ -55,6 +56,8 @@ pub(super) struct Descriptor<W> {
     /// Every event since we took ownership, less those that the owner has cleared.
     pub(super) seen: Cell<Events>,
     pub(super) waiters: WaitQueue,
+    /// Where the owner keeps its state. Only for prefetching.
+    pub(super) owner_address: Cell<usize>,
     watchers: RefCell<Slab<W>>,
     /// At least what the waiters and watchers want; an event makes it exact.
     interest: Cell<Events>,
@@ -184,10 +187,18 @@ impl<W: Watcher> Reactor<W> {
         self.has_backlog.set(count == BATCH_LEN);
         let is_next_to_run = woken.is_empty();
         let table = self.table.borrow();
-        for (token, events) in batch[..count].iter().map(epoll::decode) {
-            if let Some(Some(descriptor)) = table.get(token.fd as usize)
-                && descriptor.generation.get() == token.generation
-            {
+        let events = batch[..count].iter().map(epoll::decode).filter_map(|(token, events)| {
+            Some((table.get(token.fd as usize)?.as_deref()?, token, events))
+        });
+        // With many connections none of this is in the cache. Passes that only fetch overlap the
+        // misses, which the delivery would take one after another.
+        events.clone().for_each(|(descriptor, ..)| prefetch(ptr::from_ref(descriptor).addr(), 2));
+        for (descriptor, ..) in events.clone() {
+            descriptor.waiters.prefetch();
+            prefetch(descriptor.owner_address.get(), 2);
+        }
+        for (descriptor, token, events) in events {
+            if descriptor.generation.get() == token.generation {
                 self.deliver(token.fd, descriptor, events, woken);
             }
         }
@@ -291,6 +302,7 @@ impl<W: Watcher> Reactor<W> {
             Rc::new(Descriptor {
                 seen: Cell::default(),
                 waiters: WaitQueue::new(),
+                owner_address: Cell::new(0),
                 watchers: RefCell::default(),
                 interest: Cell::default(),
                 generation: Cell::new(0),

@@ -12,10 +12,10 @@
 //!   reads early. Nothing reports that, so lending the descriptor is an exception too.
 
 use std::cell::{Cell, OnceCell};
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
+use std::{io, ptr};
 
 use nix::errno::Errno;
 
@@ -199,6 +199,7 @@ impl Registration {
     #[cold]
     fn register(&self) -> io::Result<&SharedDescriptor> {
         let descriptor = with_open_scheduler(|scheduler| scheduler.reactor.own(self.fd))?;
+        descriptor.owner_address.set(ptr::from_ref(self).addr());
         Ok(self.descriptor.get_or_init(|| descriptor))
     }
 }

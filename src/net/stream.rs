@@ -15,7 +15,7 @@ use nix::sys::socket::{MsgFlags, SockaddrStorage, connect, recvmsg, sendmsg};
 
 use super::{open_tcp_socket, try_each};
 use crate::event_loop::{Operation, Source};
-use crate::sys::socket::{RECEIVE, SEND, receive, send};
+use crate::sys::socket::{RecvFlags, receive, send};
 
 const MOST_SLICES: usize = libc::UIO_MAXIOV as usize;
 
@@ -94,7 +94,7 @@ impl TcpStream {
     /// As [`Read::read`], but leaves the data to be read again.
     #[track_caller]
     pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.receive(buffer, MsgFlags::MSG_PEEK)
+        self.receive(buffer, RecvFlags::PEEK)
     }
 
     /// Shuts down one or both directions, which ends the waits in them.
@@ -165,7 +165,7 @@ impl TcpStream {
 
     #[inline]
     #[track_caller]
-    fn receive(&self, buffer: &mut [u8], flags: MsgFlags) -> io::Result<usize> {
+    fn receive(&self, buffer: &mut [u8], flags: RecvFlags) -> io::Result<usize> {
         if buffer.is_empty() {
             return Ok(0);
         }
@@ -185,7 +185,7 @@ impl Read for &TcpStream {
     #[inline]
     #[track_caller]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(self.note_read(self.receive(buffer, MsgFlags::empty())?, buffer.len()))
+        Ok(self.note_read(self.receive(buffer, RecvFlags::empty())?, buffer.len()))
     }
 
     #[track_caller]
@@ -197,7 +197,7 @@ impl Read for &TcpStream {
         let count = buffers.len().min(MOST_SLICES);
         let buffers = &mut buffers[..count];
         let len = self.0.perform(Operation::Read, |socket| {
-            Ok(recvmsg::<()>(socket, buffers, None, RECEIVE)?.bytes)
+            Ok(recvmsg::<()>(socket, buffers, None, MsgFlags::MSG_DONTWAIT)?.bytes)
         })?;
         Ok(self.note_read(len, buffers.iter().map(|buffer| buffer.len()).sum()))
     }
@@ -214,7 +214,9 @@ impl Write for &TcpStream {
     fn write_vectored(&mut self, data: &[IoSlice<'_>]) -> io::Result<usize> {
         let data = &data[data.iter().take_while(|slice| slice.is_empty()).count()..];
         let data = &data[..data.len().min(MOST_SLICES)];
-        self.0.perform(Operation::Write, |socket| sendmsg::<()>(socket, data, &[], SEND, None))
+        self.0.perform(Operation::Write, |socket| {
+            sendmsg::<()>(socket, data, &[], MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL, None)
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

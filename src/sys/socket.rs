@@ -1,45 +1,32 @@
 //! The two system calls of the hot path. They never block and never raise `SIGPIPE`.
 //!
-//! They bypass libc's wrappers, which in a program with threads spend two atomic operations on
-//! being cancellation points.
+//! They go through rustix, which inlines the call itself. The kernel leaves the processor unable
+//! to predict returns, so each wrapper function around a system call costs a misprediction.
 #![allow(unsafe_code)]
 
-use std::os::fd::RawFd;
-use std::ptr;
+use std::os::fd::{BorrowedFd, RawFd};
 
 use nix::errno::Errno;
-use nix::sys::socket::MsgFlags;
-
-pub(crate) const RECEIVE: MsgFlags = MsgFlags::MSG_DONTWAIT;
-pub(crate) const SEND: MsgFlags = MsgFlags::MSG_DONTWAIT.union(MsgFlags::MSG_NOSIGNAL);
+pub(crate) use rustix::net::RecvFlags;
+use rustix::net::{self, SendFlags};
 
 #[inline(always)]
-pub(crate) fn receive(socket: RawFd, buffer: &mut [u8], flags: MsgFlags) -> nix::Result<usize> {
-    // SAFETY: the buffer is writable for its length.
-    unsafe {
-        transfer(libc::SYS_recvfrom, socket, buffer.as_mut_ptr(), buffer.len(), RECEIVE | flags)
-    }
+pub(crate) fn receive(socket: RawFd, buffer: &mut [u8], flags: RecvFlags) -> nix::Result<usize> {
+    on_socket(socket, |socket| Ok(net::recv(socket, buffer, flags | RecvFlags::DONTWAIT)?.0))
 }
 
 #[inline(always)]
 pub(crate) fn send(socket: RawFd, data: &[u8]) -> nix::Result<usize> {
-    // SAFETY: the data is readable for its length.
-    unsafe { transfer(libc::SYS_sendto, socket, data.as_ptr(), data.len(), SEND) }
+    on_socket(socket, |socket| net::send(socket, data, SendFlags::DONTWAIT | SendFlags::NOSIGNAL))
 }
 
-/// # Safety
-///
-/// `call` must be `recvfrom` or `sendto`, and `len` bytes at `buffer` must be valid for it.
+/// Callers keep the number of their socket because std's `as_fd` is not inlined.
 #[inline(always)]
-unsafe fn transfer(
-    call: libc::c_long,
+fn on_socket(
     socket: RawFd,
-    buffer: *const u8,
-    len: usize,
-    flags: MsgFlags,
+    call: impl FnOnce(BorrowedFd<'_>) -> rustix::io::Result<usize>,
 ) -> nix::Result<usize> {
-    let (fd, flags) = (libc::c_long::from(socket), libc::c_long::from(flags.bits()));
-    // SAFETY: the caller's promise. Both calls take a null address.
-    let len = unsafe { libc::syscall(call, fd, buffer, len, flags, ptr::null::<u8>(), 0_usize) };
-    Errno::result(len).map(|len| len as usize)
+    // SAFETY: the caller's socket is open, and the borrow ends with the call.
+    call(unsafe { BorrowedFd::borrow_raw(socket) })
+        .map_err(|errno| Errno::from_raw(errno.raw_os_error()))
 }

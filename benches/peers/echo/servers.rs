@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
@@ -68,8 +68,8 @@ fn tokio(listener: TcpListener) -> io::Result<()> {
     })
 }
 
-/// The kernel's limit: one read and one write for each edge, and a single buffer. It is right only
-/// for this client, which never has more than one small message under way.
+/// The kernel's limit, as C would write it: one receive and one send for each edge, and a single
+/// buffer. It is right only for this client, which has one small message under way at a time.
 fn bare_epoll(listener: TcpListener) -> io::Result<()> {
     const LISTENER: u64 = u64::MAX;
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
@@ -92,15 +92,15 @@ fn bare_epoll(listener: TcpListener) -> io::Result<()> {
                 epoll.add(&stream, EpollEvent::new(edges, index as u64))?;
                 streams.resize_with(streams.len().max(index + 1), || None);
                 streams[index] = Some(stream);
-            } else if let slot = &mut streams[event.data() as usize]
-                && let Some(stream) = slot
-            {
-                match stream.read(&mut buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                    Ok(0) | Err(_) => *slot = None,
-                    // A failed write shows in the next read.
-                    Ok(len) => _ = stream.write(&buffer[..len]),
-                }
+                continue;
+            }
+            let (fd, buffer) = (event.data() as RawFd, buffer.as_mut_ptr().cast());
+            // SAFETY: both calls stay within the buffer. A failed send shows in the next receive.
+            match Errno::result(unsafe { libc::recv(fd, buffer, BUFFER, 0) }) {
+                Err(Errno::EAGAIN) => {}
+                Ok(0) | Err(_) => streams[fd as usize] = None,
+                // SAFETY: as above.
+                Ok(len) => _ = unsafe { libc::send(fd, buffer, len as usize, libc::MSG_NOSIGNAL) },
             }
         }
     }
