@@ -18,18 +18,18 @@ pub fn run() -> Result {
         .against("corosensei", Target::AtMost(2.5))
         .print();
     for (tasks, target) in [(100, 0.25), (10_000, 1.0)] {
-        race(
-            format!("yield_now among {tasks}"),
-            SWITCHES,
-            &[
-                ("coloop", &|| coloop_yield(tasks)),
-                ("tokio", &|| tokio_yield(tasks)),
-                ("may", &|| may_yield(tasks)),
-            ],
-        )
-        .against("tokio", Target::AtMost(target))
-        .print();
+        #[expect(clippy::redundant_closure, reason = "a function item is called through a shim")]
+        let inlined = || {
+            coloop_yield(
+                tasks,
+                #[inline(always)]
+                || coloop::yield_now(),
+            )
+        };
+        yield_race("yield_now", tasks, &inlined, Some(Target::AtMost(target)));
     }
+    // A switch from inside a call upsets the prediction of two returns.
+    yield_race("yield_now inside a call,", 100, &|| coloop_yield(100, yield_in_a_call), None);
     for (batch, target) in [(1, None), (100, Some(0.19)), (10_000, None), (SPAWNS, None)] {
         spawn_race::<false>("spawn + join", batch, target.map(Target::AtMost));
     }
@@ -59,6 +59,16 @@ fn bare_switch() -> Duration {
             coroutine.resume(());
         }
     })
+}
+
+fn yield_race(work: &str, tasks: usize, coloop: &dyn Fn() -> Duration, target: Option<Target>) {
+    race(
+        format!("{work} among {tasks}"),
+        SWITCHES,
+        &[("coloop", coloop), ("tokio", &|| tokio_yield(tasks)), ("may", &|| may_yield(tasks))],
+    )
+    .against("tokio", target)
+    .print();
 }
 
 /// Times tasks from when the last has started until the last has done its work, which leaves out
@@ -109,12 +119,15 @@ impl Field {
     }
 }
 
-fn coloop_yield(tasks: usize) -> Duration {
+#[inline(never)]
+fn yield_in_a_call() {
+    coloop::yield_now();
+}
+
+fn coloop_yield(tasks: usize, yield_now: impl Fn() + Copy + 'static) -> Duration {
     let field = Field::new(tasks);
     coloop::run(|| {
-        for task in
-            field.spawn_all(|field| coloop::spawn(move || field.take_part(coloop::yield_now)))
-        {
+        for task in field.spawn_all(|field| coloop::spawn(move || field.take_part(yield_now))) {
             task.join().unwrap();
         }
     });
