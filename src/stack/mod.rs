@@ -22,13 +22,16 @@ struct Pools {
     by_class: [RefCell<Pool>; StackSize::CLASSES],
     /// A bit for each class that has ever had a chunk.
     used: Cell<u16>,
+    /// The last stack of the default size to be freed, kept outside its pool: passing one stack
+    /// from task to task is the commonest case, and finding it in the pool takes a while.
+    hot: Cell<Option<StackPointer>>,
 }
 
 thread_local! {
     static POOLS: ManuallyDrop<Pools> = const {
         ManuallyDrop::new(Pools {
             by_class: [const { RefCell::new(Pool::new()) }; StackSize::CLASSES],
-            used: Cell::new(0),
+            used: Cell::new(0), hot: Cell::new(None),
         })
     };
 }
@@ -64,6 +67,9 @@ pub(crate) fn trim() {
 
 /// A stack still in use stays mapped for ever: other threads may hold references into it.
 fn unmap_free_stacks() {
+    if let Some(top) = thread_state::with(&POOLS, |pools| pools.hot.take()) {
+        with_pool(StackSize::DEFAULT, |pool| pool.give_back(top.get()));
+    }
     for size in sizes_in_use() {
         with_pool(size, |pool| {
             while pool.has_surplus(0) {
@@ -97,6 +103,13 @@ impl Reservation {
     #[inline]
     pub(crate) fn into_stack(self) -> io::Result<Stack> {
         let size = self.size;
+        if size == StackSize::DEFAULT
+            && let Some(top) = thread_state::with(&POOLS, |pools| pools.hot.take())
+        {
+            mem::forget(self);
+            with_pool(StackSize::DEFAULT, Pool::unreserve);
+            return Ok(Stack { top, size, _this_thread: PhantomData });
+        }
         let top = with_pool(size, Pool::take)?;
         mem::forget(self);
         let top = StackPointer::new(top).expect("no stack ends at address zero");
@@ -149,6 +162,12 @@ unsafe impl corosensei::stack::Stack for Stack {
 impl Drop for Stack {
     #[inline]
     fn drop(&mut self) {
-        with_pool(self.size, |pool| pool.give_back(self.top.get()));
+        let mut surplus = Some(self.top);
+        if self.size == StackSize::DEFAULT {
+            surplus = thread_state::with(&POOLS, |pools| pools.hot.replace(surplus));
+        }
+        if let Some(top) = surplus {
+            with_pool(self.size, |pool| pool.give_back(top.get()));
+        }
     }
 }
