@@ -187,8 +187,12 @@ fn resume_active(now: Moment) {
                 if scheduler.active.is_empty() {
                     return;
                 }
-                let now = scheduler.timers.stamp();
                 owed = owed.saturating_sub(stride.len());
+                if owed > 0 && !scheduler.timers.has_unstamped() {
+                    // Nothing depends on the time yet.
+                    continue;
+                }
+                let now = scheduler.timers.stamp();
                 if owed == 0 && now >= slice_end {
                     return;
                 }

@@ -81,8 +81,13 @@ impl<T: Timed> Timers<T> {
         Some(Moment(alarm.nanos.get()))
     }
 
+    #[inline]
+    pub(crate) fn has_unstamped(&self) -> bool {
+        !self.unstamped.borrow().is_empty()
+    }
+
     pub(crate) fn stamp_if_needed(&self) {
-        if !self.unstamped.borrow().is_empty() {
+        if self.has_unstamped() {
             self.stamp();
         }
     }
