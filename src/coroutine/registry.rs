@@ -8,6 +8,7 @@ use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
 
 use super::record::Record;
+use super::run_queue::RunQueue;
 use super::{overflow, queue};
 use crate::sys::thread_state::{self, ExitHook};
 
@@ -15,12 +16,13 @@ const MOST_VACANT: usize = 4096;
 
 struct Registry {
     all: RefCell<Vec<Weak<Record>>>,
-    vacant: RefCell<Vec<Rc<Record>>>,
+    /// The most recently used first.
+    vacant: RunQueue,
 }
 
 thread_local! {
     static REGISTRY: ManuallyDrop<Registry> = const {
-        ManuallyDrop::new(Registry { all: RefCell::new(Vec::new()), vacant: RefCell::new(Vec::new()) })
+        ManuallyDrop::new(Registry { all: RefCell::new(Vec::new()), vacant: RunQueue::new() })
     };
 }
 
@@ -40,7 +42,7 @@ fn with_registry<R>(f: impl FnOnce(&Registry) -> R) -> R {
 #[inline]
 pub(super) fn vacant(name: Option<String>) -> io::Result<Rc<Record>> {
     if name.is_none()
-        && let Some(record) = with_registry(|registry| registry.vacant.borrow_mut().pop())
+        && let Some(record) = with_registry(|registry| registry.vacant.pop())
     {
         return Ok(record);
     }
@@ -66,9 +68,8 @@ fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
 pub(crate) fn recycle(record: &Rc<Record>) {
     if Rc::strong_count(record) == 1 && record.status().has_ended() && record.name.is_none() {
         with_registry(|registry| {
-            let mut vacant = registry.vacant.borrow_mut();
-            if vacant.len() < MOST_VACANT {
-                vacant.push(Rc::clone(record));
+            if registry.vacant.len() < MOST_VACANT {
+                registry.vacant.push_front(Rc::clone(record));
             }
         });
     }
@@ -86,7 +87,7 @@ pub(crate) fn live() -> Vec<Rc<Record>> {
 pub(crate) fn shrink() {
     queue::free_spare_nodes();
     with_registry(|registry| {
-        registry.vacant.take();
+        while registry.vacant.pop().is_some() {}
         let mut all = registry.all.borrow_mut();
         let room = all.len() * 2;
         all.shrink_to(room);

@@ -60,6 +60,17 @@ impl RunQueue {
         self.len.update(|len| len + 1);
     }
 
+    /// Puts `record` first, unless it is queued already.
+    #[inline(always)]
+    pub(super) fn push_front(&self, record: Rc<Record>) {
+        if self.is_empty() || record.link.0.get() != UNQUEUED {
+            return self.push(record);
+        }
+        record.link.0.set(self.head.get());
+        self.head.set(Rc::into_raw(record));
+        self.len.update(|len| len + 1);
+    }
+
     #[inline(always)]
     pub(crate) fn pop(&self) -> Option<Rc<Record>> {
         if self.is_empty() {
