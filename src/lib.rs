@@ -74,3 +74,7 @@ pub use crate::event_loop::{
 };
 pub use crate::sys::poll::{Events, PollFd};
 pub use crate::task::{Builder, JoinError, JoinHandle, co_create, run, spawn};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -317,3 +317,17 @@ fn disarming_in_prepare_stops_process() {
     turn_for(2 * MS);
     assert_eq!(log.take(), ["prepare"]);
 }
+
+#[test]
+fn nor_does_the_new_files_item_get_the_events_of_the_old() {
+    let (log, (old, mut old_writer), new) =
+        (Log::default(), io::pipe().unwrap(), io::pipe().unwrap());
+    // While `old` is open, epoll keeps its registration under this number.
+    let mut number = OwnedFd::from(old.try_clone().unwrap());
+    Item::new(|_, _| ()).watch(&number, Events::IN).unwrap();
+    nix::unistd::dup2(&new.0, &mut number).unwrap();
+    logging(&log).watch(&number, Events::IN).unwrap();
+    old_writer.write_all(b"x").unwrap();
+    turn_for(2 * MS);
+    assert!(log.is_empty());
+}

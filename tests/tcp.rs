@@ -122,6 +122,19 @@ fn accept_returns_the_peer_and_the_backlog_takes_a_burst() {
 }
 
 #[test]
+fn after_a_short_read_the_next_waits_for_an_edge_without_trying() {
+    run(|| {
+        let (near, mut far) = pair();
+        far.write_all(b"a").unwrap();
+        assert_eq!(read_some(&near).unwrap(), b"a");
+        far.write_all(b"b").unwrap();
+        let bystander = spawn(|| ());
+        assert_eq!(read_some(&near).unwrap(), b"b");
+        assert!(bystander.is_finished());
+    });
+}
+
+#[test]
 fn data_and_fin_in_one_edge_both_arrive() {
     run(|| {
         let (near, mut far) = pair();
