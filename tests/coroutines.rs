@@ -326,9 +326,27 @@ fn a_program_that_never_uses_the_loop_is_never_sent_to_it() {
 
 #[test]
 fn suspending_on_another_librarys_stack_is_refused() {
-    let message = coloop::run(|| {
+    let messages = coloop::run(|| {
         let stack = corosensei::stack::DefaultStack::default();
-        corosensei::on_stack(stack, || panic_message(yield_now))
+        corosensei::on_stack(stack, || {
+            // What need not suspend works, even past its quantum.
+            for _ in 0..20 {
+                thread::sleep(MS / 10);
+                co_poll(&mut [], Some(std::time::Duration::ZERO)).unwrap();
+            }
+            [panic_message(yield_now), panic_message(co_yield_ct), panic_message(|| sleep(MS))]
+        })
     });
-    assert_contains(message, "another library's stack");
+    messages.iter().for_each(|message| assert_contains(message, "another library's stack"));
+}
+
+#[test]
+fn one_that_catches_the_unwind_and_never_waits_is_still_released() {
+    let log = Log::default();
+    drop(started(with!(log => move || {
+        let _local = log.on_drop("local");
+        _ = panic::catch_unwind(co_yield_ct);
+        while co_poll(&mut [], Some(std::time::Duration::ZERO)).is_ok() {}
+    })));
+    assert_eq!(log.take(), ["local"]);
 }

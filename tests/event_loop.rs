@@ -191,6 +191,35 @@ fn a_generator_over_an_always_ready_descriptor_starves_nothing() {
 }
 
 #[test]
+fn a_loop_that_starts_coroutines_by_hand_starves_nothing() {
+    let pipe = io::pipe().unwrap();
+    let entry = PollFd::new(&pipe.1, Events::OUT);
+    let operate = move || _ = co_poll(&mut [entry], None);
+    // As an accept loop does. Every second operation, and so every check, falls to a child.
+    let accept_and_serve = move || {
+        operate();
+        coloop::co_resume(&coloop::co_create(operate).unwrap()).unwrap();
+    };
+    assert_does_not_starve_others(accept_and_serve, false);
+}
+
+#[test]
+fn quick_yields_do_not_earn_a_task_many_quanta() {
+    let (pipe, steps) = (io::pipe().unwrap(), Rc::new(Cell::new(0)));
+    let task = spawn(with!(steps => move || {
+        (0..70).for_each(|_| yield_now());
+        while co_poll(&mut [PollFd::new(&pipe.1, Events::OUT)], None).is_ok() {
+            std::thread::sleep(MS / 10);
+            steps.update(|count| count + 1);
+        }
+    }));
+    turn_until(|| steps.get() > 0);
+    assert!(steps.get() <= 16, "{} steps in one turn", steps.get());
+    task.cancel();
+    task.join().unwrap();
+}
+
+#[test]
 fn a_task_that_ignores_its_cancellation_starves_nothing() {
     assert_does_not_starve_others(|| _ = sleep(LONG), true);
 }

@@ -331,3 +331,20 @@ fn nor_does_the_new_files_item_get_the_events_of_the_old() {
     turn_for(2 * MS);
     assert!(log.is_empty());
 }
+
+#[test]
+fn a_stream_that_leaves_the_loop_during_prepare_is_still_watched() {
+    let log = Log::default();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let stream = coloop::run(|| coloop::net::TcpStream::connect(listener.local_addr()?)).unwrap();
+    let (mut ours, mut converted) = (stream.try_clone().ok(), None);
+    let convert_first = move |_: &Item, _| match ours.take() {
+        Some(stream) => converted.replace(stream.into_std()).is_some(),
+        None => true,
+    };
+    let item = Item::with_prepare(convert_first, with!(log => move |_, it| log.push(describe(it))));
+    item.watch(&stream, Events::OUT).unwrap();
+    drop(stream);
+    turn_until(|| !log.is_empty());
+    assert_eq!(log.take(), ["OUT"]);
+}

@@ -18,7 +18,8 @@ use super::switch::with_running;
 /// its own handle or its resumer's, is released when it next suspends.
 ///
 /// A stack that cannot be unwound is leaked and never reused. That happens under
-/// `panic = "abort"`, and when the coroutine keeps catching the unwind.
+/// `panic = "abort"`, and when the coroutine keeps catching the unwind. If the thread is
+/// panicking already, such a coroutine cannot even suspend, and the drop does not return.
 ///
 /// # Threads
 ///
@@ -188,6 +189,8 @@ pub fn co_yield_ct() {
             if me.may_suspend() {
                 me.suspend(if me.is_task() { Status::Ready } else { Status::Suspended });
                 me.unwind_if_released();
+            } else {
+                me.refuse_foreign_stack();
             }
             true
         },

@@ -111,7 +111,7 @@ impl Record {
     }
 
     #[inline]
-    pub(super) fn is_released(&self) -> bool {
+    pub(crate) fn is_released(&self) -> bool {
         self.context.released.get()
     }
 
@@ -283,20 +283,28 @@ pub(super) fn for_each_running(mut f: impl FnMut(&Record)) {
 
 impl Running<'_> {
     /// False while the coroutine unwinds. Panic state belongs to the thread, so every coroutine
-    /// that ran meanwhile would seem to be panicking too, and would poison its locks.
-    ///
-    /// # Panics
-    ///
-    /// On a stack that is not the coroutine's own.
+    /// that ran meanwhile would seem to be panicking too, and would poison its locks. Also false
+    /// on a stack that is not the coroutine's own.
     #[inline(always)]
     pub(crate) fn may_suspend(self) -> bool {
-        let context = &self.context;
-        if thread::panicking() && (!context.resumer_was_unwinding.get() || self.is_released()) {
-            return false;
-        }
-        let depth = context.stack_top.get().wrapping_sub(stack_pointer());
-        assert!(context.stack_size.get().holds(depth), "cannot suspend on another library's stack");
-        true
+        let unwinds = thread::panicking()
+            && (!self.context.resumer_was_unwinding.get() || self.is_released());
+        !unwinds && self.is_on_own_stack()
+    }
+
+    /// For a caller that has to suspend and may not: unless it is unwinding, that is a mistake.
+    #[cold]
+    pub(crate) fn refuse_foreign_stack(self) {
+        assert!(
+            self.is_on_own_stack() || thread::panicking(),
+            "cannot suspend on another library's stack"
+        );
+    }
+
+    #[inline(always)]
+    fn is_on_own_stack(self) -> bool {
+        let depth = self.context.stack_top.get().wrapping_sub(stack_pointer());
+        self.context.stack_size.get().holds(depth)
     }
 
     /// Switches to the resumer, leaving `status` behind. The caller must have asked `may_suspend`.

@@ -18,6 +18,10 @@ const QUANTUM: Duration = Duration::from_micros(250);
 /// A request that is one read and one write never reads the clock.
 const OPERATIONS_PER_CHECK: u8 = 4;
 
+/// The count of operations once the quantum has ended. It is one short of a check, so that if a
+/// nested coroutine has yielded to its resumer, the resumer's next operation yields too.
+pub(super) const QUANTUM_ENDED: u8 = 3 * OPERATIONS_PER_CHECK - 1;
+
 /// Lets every other coroutine that is ready run before the caller goes on.
 ///
 /// It does not fail in a cancelled task, and returns at once while the coroutine unwinds. Outside
@@ -50,6 +54,8 @@ fn make_way(me: Running<'_>) {
         }
         me.suspend(Status::Ready);
         me.unwind_if_released();
+    } else {
+        me.refuse_foreign_stack();
     }
 }
 
@@ -74,10 +80,17 @@ fn yield_if_quantum_ended(me: Running<'_>) {
         if is_first_check {
             scheduler.quantum_end.set(now.plus(QUANTUM));
         }
-        // A program that has no use for the loop may never turn it.
-        now >= scheduler.quantum_end.get() && (scheduler.is_claimed.get() || !scheduler.is_stuck())
+        // A program that has no use for the loop may never turn it. A released coroutine
+        // that runs on has to suspend in order to be unwound again.
+        let others_need_it = || scheduler.is_claimed.get() || !scheduler.is_stuck();
+        let must_yield =
+            now >= scheduler.quantum_end.get() && (others_need_it() || me.is_released());
+        if must_yield {
+            scheduler.operations.set(QUANTUM_ENDED);
+        }
+        must_yield
     });
-    if must_yield {
+    if must_yield && me.may_suspend() {
         make_way(me);
     }
 }

@@ -107,19 +107,17 @@ impl<W: Watcher> Reactor<W> {
         Ok(descriptor)
     }
 
-    /// Undoes `own`. Unless the file `outlives_fd`, closing will end the registration for free.
-    pub(super) fn disown(&self, fd: RawFd, descriptor: &Descriptor<W>, outlives_fd: bool) {
+    /// Undoes `own`. If the file `may_live_on`, or others wait on it, it is registered as anyone
+    /// else's. Otherwise closing ends the registration for free.
+    pub(super) fn disown(&self, fd: RawFd, descriptor: &Descriptor<W>, may_live_on: bool) {
         descriptor.owned.set(false);
         let is_wanted = !descriptor.waiters.is_empty() || !descriptor.watchers.borrow().is_empty();
-        if is_wanted && self.register(fd, descriptor).is_ok() {
+        if (may_live_on || is_wanted) && self.register(fd, descriptor).is_ok() {
             return;
         }
         descriptor.generation.update(|generation| generation.wrapping_add(1));
         descriptor.expected.set(Registered::NewFile);
         descriptor.interest.set(Events::empty());
-        if outlives_fd && let Some(epoll) = &*self.epoll.borrow() {
-            epoll.deregister(fd);
-        }
     }
 
     /// Asks for an event when `fd` meets `interest`, or at once if it does already.

@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::budget::{SLICE, Stride};
+use super::budget::{QUANTUM_ENDED, SLICE, Stride};
 use super::item;
 use super::scheduler::{Entry, ItemRecord, Scheduler, with_open_scheduler, with_scheduler};
 use crate::coroutine::{self, Cause, Status, with_running};
@@ -172,11 +172,18 @@ fn resume_active(now: Moment) {
             let mut owed = scheduler.active.len();
             let (slice_end, mut stride) = (now.plus(SLICE), Stride::first(now, owed));
             loop {
-                for _ in 0..stride.len() {
+                let mut resumed = 0;
+                while resumed < stride.len() {
+                    resumed += 1;
                     let Some(record) = scheduler.active.pop() else { return };
                     scheduler.operations.set(0);
                     match record.resume_if(Status::Ready) {
-                        Some(Status::Ready) => scheduler.active.push(record),
+                        Some(Status::Ready) => {
+                            scheduler.active.push(record);
+                            if scheduler.operations.get() == QUANTUM_ENDED {
+                                break;
+                            }
+                        }
                         Some(status) if status.has_ended() => {
                             scheduler.wake_joiners(&record);
                             coroutine::recycle(&record);
@@ -187,7 +194,7 @@ fn resume_active(now: Moment) {
                 if scheduler.active.is_empty() {
                     return;
                 }
-                owed = owed.saturating_sub(stride.len());
+                owed = owed.saturating_sub(resumed);
                 if owed > 0 && !scheduler.timers.has_unstamped() {
                     // Nothing depends on the time yet.
                     continue;

@@ -111,6 +111,7 @@ pub(super) fn begin_operation(me: Running<'_>) -> Result<(), Cancelled> {
 /// A failing wait spends budget too, so that code which ignores the error cannot freeze the loop.
 #[cold]
 fn refuse(me: Running<'_>) -> Cancelled {
+    me.refuse_foreign_stack();
     budget::spend(me);
     Cancelled
 }

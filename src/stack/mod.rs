@@ -31,7 +31,8 @@ thread_local! {
     static POOLS: ManuallyDrop<Pools> = const {
         ManuallyDrop::new(Pools {
             by_class: [const { RefCell::new(Pool::new()) }; StackSize::CLASSES],
-            used: Cell::new(0), hot: Cell::new(None),
+            used: Cell::new(0),
+            hot: Cell::new(None),
         })
     };
 }

@@ -85,11 +85,6 @@ impl Epoll {
         })
     }
 
-    pub(crate) fn deregister(&self, fd: RawFd) {
-        // A failure means that there was no registration.
-        _ = self.control(EpollOp::EpollCtlDel, fd, libc::epoll_event { events: 0, u64: 0 });
-    }
-
     pub(crate) fn wait(&self, batch: &mut [EpollEvent], wait: EpollTimeout) -> io::Result<usize> {
         Ok(self.0.wait(batch, wait)?)
     }
