@@ -36,7 +36,8 @@
 //! - **In a cancelled task** it fails with [`Cancelled`], which is `ECANCELED` as an
 //!   [`io::Error`](std::io::Error), and has had no effect.
 //! - **During a panic** it fails in the same way if it would have to suspend.
-//! - **Timeouts** have a resolution of a millisecond and never end early. Signals do not end a wait.
+//! - **Timeouts** have a resolution of a millisecond and never end early. Signals do not end a
+//!   wait.
 //!
 //! # Limits of the system
 //!

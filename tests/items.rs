@@ -301,7 +301,10 @@ fn a_regular_file_is_refused_and_the_item_stays_as_it_was() {
 fn nor_does_one_whose_number_is_reused_while_it_prepares() {
     let (log, old, new) = (Log::default(), readable_pipe(), readable_pipe());
     let number = Rc::new(std::cell::RefCell::new(OwnedFd::from(old.0)));
-    let reuse = with!(number => move |_: &Item, _| nix::unistd::dup2(&new.0, &mut number.borrow_mut()).is_err());
+    let reuse = with!(number => move |_: &Item, _| {
+        nix::unistd::dup2(&new.0, &mut number.borrow_mut()).unwrap();
+        false
+    });
     let item = Item::with_prepare(reuse, with!(log => move |_, it| log.push(describe(it))));
     item.watch(&*number.borrow(), Events::IN).unwrap();
     turn_once();

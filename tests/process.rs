@@ -158,7 +158,9 @@ fn exit_inside_a_coroutine_is_clean() {
 #[test]
 fn the_runtime_works_in_thread_local_destructors() {
     static REACHED: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static KEPT: RefCell<Vec<Box<dyn std::any::Any>>> = const { RefCell::new(Vec::new()) });
+    thread_local! {
+        static KEPT: RefCell<Vec<Box<dyn std::any::Any>>> = const { RefCell::new(Vec::new()) };
+    }
     let keep = |value: Box<dyn std::any::Any>| KEPT.with_borrow_mut(|kept| kept.push(value));
     let work = move || {
         keep(Box::new(defer(|| {

@@ -182,7 +182,7 @@ impl Record {
     #[inline(always)]
     unsafe fn switch_in(self: &Rc<Self>) -> Status {
         let context = &self.context;
-        // SAFETY: rule 1. `stage` is unused by the time that anything else can reach it.
+        // SAFETY: rule 1. The status is `Running` whenever other code runs during this borrow.
         let stage = unsafe { &mut *context.stage.get() };
         let coroutine = match stage {
             Stage::Started(coroutine) => coroutine,
@@ -202,8 +202,8 @@ impl Record {
         let status = match result {
             CoroutineResult::Yield(status) => status,
             CoroutineResult::Return(status) => {
-                // SAFETY: its stack is empty, and the stage is overwritten at once. The count is the
-                // one that `start` took, and `self` is another.
+                // SAFETY: its stack is empty, and the stage is overwritten at once. The count is
+                // the one that `start` took, and `self` is another.
                 unsafe {
                     ManuallyDrop::drop(coroutine);
                     context.stage.get().write(Stage::Vacant);
@@ -308,7 +308,7 @@ impl Running<'_> {
     }
 
     /// Switches to the resumer, leaving `status` behind. The caller must have asked `may_suspend`.
-    /// Afterwards it must withdraw whatever it has registered, and call [`unwind_if_released`](Self::unwind_if_released).
+    /// Afterwards it must withdraw whatever it has registered, and call `unwind_if_released`.
     #[inline(always)]
     pub(crate) fn suspend(self, status: Status) {
         assert!(!matches!(status, Status::Running | Status::Finished | Status::Panicked));

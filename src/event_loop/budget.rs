@@ -1,4 +1,4 @@
-//! Fairness: work that could go on for ever makes way for timers and I/O within about a millisecond.
+//! Fairness: work that could go on for ever makes way for timers and I/O within about 1 ms.
 
 use std::rc::Rc;
 use std::thread;
