@@ -6,14 +6,13 @@
 
 use super::record::Record;
 use super::switch::Running;
-use crate::sys::cpu::{CACHE_LINE, prefetch, stack_pointer};
+use crate::sys::cpu::{CACHE_LINE, prefetch};
 
 impl Running<'_> {
     /// Notes how many cache lines deep the stack is, ahead of a wait.
     #[inline(always)]
     pub(crate) fn note_depth(self) {
-        let bytes = self.context.stack_top.get().wrapping_sub(stack_pointer());
-        self.context.depth.set((bytes / CACHE_LINE) as u16);
+        self.context.depth.set((self.bytes_below_top() / CACHE_LINE) as u16);
     }
 }
 

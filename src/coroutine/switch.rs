@@ -303,8 +303,13 @@ impl Running<'_> {
 
     #[inline(always)]
     fn is_on_own_stack(self) -> bool {
-        let depth = self.context.stack_top.get().wrapping_sub(stack_pointer());
-        self.context.stack_size.get().holds(depth)
+        self.context.stack_size.get().holds(self.bytes_below_top())
+    }
+
+    /// How far the caller's frame is below the top of the coroutine's stack.
+    #[inline(always)]
+    pub(super) fn bytes_below_top(self) -> usize {
+        self.context.stack_top.get().wrapping_sub(stack_pointer())
     }
 
     /// Switches to the resumer, leaving `status` behind. The caller must have asked `may_suspend`.

@@ -1,97 +1,63 @@
-//! Fairness: work that could go on for ever makes way for timers and I/O within about 1 ms.
+//! The limits that keep timers and I/O from waiting much past 1 ms. This file only does the
+//! accounting: `turn` and `yielding` act on it.
 
-use std::rc::Rc;
-use std::thread;
+use std::cell::Cell;
 use std::time::Duration;
 
-use super::scheduler::{schedule, with_scheduler};
-use crate::coroutine::{Running, Status, with_running};
 use crate::time::Moment;
 
 /// For how long a turn goes on resuming coroutines that were woken during it.
 pub(super) const SLICE: Duration = Duration::from_micros(500);
 
-/// For how long a coroutine goes on while its operations never have to wait. It gets this even in
-/// a turn that has run over, or a busy loop would starve the one that accepts connections.
-const QUANTUM: Duration = Duration::from_micros(250);
-
-/// A request that is one read and one write never reads the clock.
-const OPERATIONS_PER_CHECK: u8 = 4;
-
-/// The count of operations once the quantum has ended. It is one short of a check, so that if a
-/// nested coroutine has yielded to its resumer, the resumer's next operation yields too.
-pub(super) const QUANTUM_ENDED: u8 = 3 * OPERATIONS_PER_CHECK - 1;
-
-/// Lets every other coroutine that is ready run before the caller goes on.
+/// For how long a coroutine goes on while its operations never have to wait.
 ///
-/// It does not fail in a cancelled task, and returns at once while the coroutine unwinds. Outside
-/// a coroutine it is [`std::thread::yield_now`].
-///
-/// ```
-/// coloop::run(|| {
-///     let task = coloop::spawn(|| ());
-///     coloop::yield_now();
-///     assert!(task.is_finished());
-/// });
-/// ```
-#[inline(always)]
-pub fn yield_now() {
-    with_running(
-        #[inline(always)]
-        |running| match running {
-            Some(me) => make_way(me),
-            None => thread::yield_now(),
-        },
-    );
+/// It gets this even in a turn that has run over, or a busy loop would starve the one that accepts
+/// connections. Coroutines that it resumes by hand share it.
+pub(super) struct Quantum {
+    operations: Cell<u8>,
+    end: Cell<Moment>,
 }
 
-#[inline(always)]
-fn make_way(me: Running<'_>) {
-    if me.may_suspend() {
-        // The loop puts back whatever yields to it, but this may yield to `co_resume`.
-        if !me.is_task() {
-            schedule(Rc::clone(&me));
-        }
-        me.suspend(Status::Ready);
-        me.unwind_if_released();
-    } else {
-        me.refuse_foreign_stack();
+impl Quantum {
+    const LENGTH: Duration = Duration::from_micros(250);
+    /// A request that is one read and one write never reads the clock.
+    const OPERATIONS_PER_CHECK: u8 = 4;
+    /// A count that is one short of a check, and that counting alone never reaches.
+    const USED_UP: u8 = 3 * Self::OPERATIONS_PER_CHECK - 1;
+
+    pub(super) const fn new() -> Self {
+        Self { operations: Cell::new(0), end: Cell::new(Moment::PAST) }
     }
-}
 
-/// Counts an operation that need not suspend, and yields if its quantum has ended.
-#[inline]
-pub(super) fn spend(me: Running<'_>) {
-    let is_time_to_check = with_scheduler(|scheduler| {
-        scheduler.operations.update(|count| count + 1);
-        scheduler.operations.get().is_multiple_of(OPERATIONS_PER_CHECK)
-    });
-    if is_time_to_check {
-        yield_if_quantum_ended(me);
+    #[inline]
+    pub(super) fn renew(&self) {
+        self.operations.set(0);
     }
-}
 
-#[cold]
-fn yield_if_quantum_ended(me: Running<'_>) {
-    let must_yield = with_scheduler(|scheduler| {
-        let now = scheduler.timers.stamp();
-        let is_first_check =
-            scheduler.operations.replace(OPERATIONS_PER_CHECK) == OPERATIONS_PER_CHECK;
-        if is_first_check {
-            scheduler.quantum_end.set(now.plus(QUANTUM));
+    /// Returns whether it is time to read the clock, in which case the caller must `check`.
+    #[inline]
+    pub(super) fn count_operation(&self) -> bool {
+        self.operations.update(|count| count + 1);
+        self.operations.get().is_multiple_of(Self::OPERATIONS_PER_CHECK)
+    }
+
+    /// Returns whether the time is up. It counts from the first check.
+    pub(super) fn check(&self, now: Moment) -> bool {
+        if self.operations.replace(Self::OPERATIONS_PER_CHECK) == Self::OPERATIONS_PER_CHECK {
+            self.end.set(now.plus(Self::LENGTH));
         }
-        // A program that has no use for the loop may never turn it. A released coroutine
-        // that runs on has to suspend in order to be unwound again.
-        let others_need_it = || scheduler.is_claimed.get() || !scheduler.is_stuck();
-        let must_yield =
-            now >= scheduler.quantum_end.get() && (others_need_it() || me.is_released());
-        if must_yield {
-            scheduler.operations.set(QUANTUM_ENDED);
-        }
-        must_yield
-    });
-    if must_yield && me.may_suspend() {
-        make_way(me);
+        now >= self.end.get()
+    }
+
+    /// Has the very next operation check, so that if a nested coroutine yields to its resumer, the
+    /// resumer yields too.
+    pub(super) fn mark_used_up(&self) {
+        self.operations.set(Self::USED_UP);
+    }
+
+    #[inline]
+    pub(super) fn is_used_up(&self) -> bool {
+        self.operations.get() == Self::USED_UP
     }
 }
 

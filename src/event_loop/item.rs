@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use super::reactor::Watch;
 use super::scheduler::{
-    Callbacks, Entry, ItemRecord, Scheduler, with_open_scheduler, with_scheduler,
+    Callbacks, ItemRecord, Scheduler, TimerOwner, with_open_scheduler, with_scheduler,
 };
 use crate::sys::poll::Events;
 use crate::time::Timeout;
@@ -150,7 +150,7 @@ impl Item {
         self.0.timed_out.take();
         with_scheduler(|scheduler| {
             scheduler.timers.disarm(&self.0.alarm);
-            scheduler.arm_timer(&self.0.alarm, timeout, || Entry::Item(Rc::clone(&self.0)));
+            scheduler.arm_timer(&self.0.alarm, timeout, || TimerOwner::Item(Rc::clone(&self.0)));
         });
     }
 

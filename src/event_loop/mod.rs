@@ -10,8 +10,8 @@ mod sleep;
 mod source;
 mod turn;
 mod wait;
+mod yielding;
 
-pub use self::budget::yield_now;
 pub use self::embed::{EventLoop, co_eventloop};
 pub use self::item::{Activation, Item};
 pub use self::poll::co_poll;
@@ -21,3 +21,4 @@ pub(crate) use self::source::{Operation, Source};
 pub(crate) use self::turn::Turner;
 pub use self::wait::Cancelled;
 pub(crate) use self::wait::{Site, wait};
+pub use self::yielding::yield_now;

@@ -3,8 +3,6 @@
 use std::io;
 use std::time::Duration;
 
-use nix::sys::epoll::EpollTimeout;
-
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, begin_operation, wait};
 use crate::coroutine::{Reason, Running, with_running};
@@ -64,7 +62,7 @@ pub fn co_poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<usiz
 }
 
 pub(super) fn poll_blocking(fds: &mut [PollFd], deadline: Option<Moment>) -> io::Result<usize> {
-    block_until(deadline, |timeout: EpollTimeout| poll(fds, timeout))
+    block_until(deadline, |timeout| poll(fds, timeout))
 }
 
 fn wait_for_event(

@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::{io, iter};
 
+use super::budget::Quantum;
 use super::reactor::{Descriptor, Reactor, Watch, Watcher};
 use crate::coroutine::{Cause, Record, RunQueue, Spares};
 use crate::sys::poll::Events;
@@ -40,14 +41,13 @@ impl Watcher for Rc<ItemRecord> {
     }
 }
 
-/// Anything that can have a timer.
 #[derive(Clone)]
-pub(super) enum Entry {
+pub(super) enum TimerOwner {
     Coroutine(Rc<Record>),
     Item(Rc<ItemRecord>),
 }
 
-impl Timed for Entry {
+impl Timed for TimerOwner {
     #[inline]
     fn alarm(&self) -> &Alarm {
         match self {
@@ -64,7 +64,7 @@ pub(super) struct Scheduler {
     /// middle of either: what has been disarmed or has ended is skipped when its turn comes.
     pub(super) active_items: RefCell<VecDeque<Rc<ItemRecord>>>,
     pub(super) active: RunQueue,
-    pub(super) timers: Timers<Entry>,
+    pub(super) timers: Timers<TimerOwner>,
     pub(super) reactor: Reactor<Rc<ItemRecord>>,
     pub(super) poll_sets: Spares<(SharedDescriptor, Events)>,
     /// How many coroutines wait on descriptors.
@@ -73,10 +73,7 @@ pub(super) struct Scheduler {
     pub(super) is_claimed: Cell<bool>,
     /// Whether a turn is running callbacks and coroutines, and so will read the clock soon.
     pub(super) is_processing: Cell<bool>,
-    /// A count of operations since the loop last resumed a coroutine. Those that it resumes by
-    /// hand share the count and the quantum.
-    pub(super) operations: Cell<u8>,
-    pub(super) quantum_end: Cell<Moment>,
+    pub(super) quantum: Quantum,
     pub(super) next_trim: Cell<Option<Moment>>,
 }
 
@@ -84,15 +81,14 @@ thread_local! {
     static SCHEDULER: ManuallyDrop<Scheduler> = const {
         ManuallyDrop::new(Scheduler {
             active_items: RefCell::new(VecDeque::new()),
- active: RunQueue::new(),
+            active: RunQueue::new(),
             timers: Timers::new(),
             reactor: Reactor::new(),
             poll_sets: Spares::new(),
             descriptor_waits: Cell::new(0),
             is_claimed: Cell::new(false),
             is_processing: Cell::new(false),
-operations: Cell::new(0),
-            quantum_end: Cell::new(Moment::PAST),
+            quantum: Quantum::new(),
             next_trim: Cell::new(None),
         })
     };
@@ -152,7 +148,12 @@ impl Scheduler {
     }
 
     #[inline]
-    pub(super) fn arm_timer(&self, alarm: &Alarm, timeout: Timeout, owner: impl FnOnce() -> Entry) {
+    pub(super) fn arm_timer(
+        &self,
+        alarm: &Alarm,
+        timeout: Timeout,
+        owner: impl FnOnce() -> TimerOwner,
+    ) {
         self.timers.arm(alarm, timeout, owner);
         if !self.is_processing.get() {
             self.start_timers_now();
@@ -183,17 +184,17 @@ impl Scheduler {
     /// Runs when the thread ends, which is too late to unwind the coroutines that have started.
     fn clear(&self) {
         let mut entries = self.timers.clear();
-        entries.extend(self.reactor.clear().into_iter().map(Entry::Item));
-        entries.extend(self.active_items.take().into_iter().map(Entry::Item));
-        entries.extend(iter::from_fn(|| self.active.pop()).map(Entry::Coroutine));
+        entries.extend(self.reactor.clear().into_iter().map(TimerOwner::Item));
+        entries.extend(self.active_items.take().into_iter().map(TimerOwner::Item));
+        entries.extend(iter::from_fn(|| self.active.pop()).map(TimerOwner::Coroutine));
         self.poll_sets.clear();
         for entry in entries {
             match entry {
                 // A destructor that reaches for a thread-local panics by now.
-                Entry::Item(item) => {
+                TimerOwner::Item(item) => {
                     _ = catch_unwind(AssertUnwindSafe(|| drop(item.callbacks.take())))
                 }
-                Entry::Coroutine(record) => record.release(),
+                TimerOwner::Coroutine(record) => record.release(),
             }
         }
     }

@@ -3,8 +3,8 @@
 use std::thread;
 use std::time::Duration;
 
-use super::budget::yield_now;
 use super::wait::{Cancelled, Site, begin_operation, wait};
+use super::yielding::yield_now;
 use crate::coroutine::{Reason, with_running};
 use crate::time::{Moment, Timeout};
 

@@ -4,9 +4,9 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::budget::{QUANTUM_ENDED, SLICE, Stride};
+use super::budget::{SLICE, Stride};
 use super::item;
-use super::scheduler::{Entry, ItemRecord, Scheduler, with_open_scheduler, with_scheduler};
+use super::scheduler::{ItemRecord, Scheduler, TimerOwner, with_open_scheduler, with_scheduler};
 use crate::coroutine::{self, Cause, Status, with_running};
 use crate::stack;
 use crate::sys::epoll::Epoll;
@@ -89,7 +89,7 @@ impl<'a> Processing<'a> {
 impl Drop for Processing<'_> {
     fn drop(&mut self) {
         self.0.is_processing.set(false);
-        self.0.operations.set(0);
+        self.0.quantum.renew();
         self.0.timers.stamp_if_needed();
     }
 }
@@ -121,12 +121,12 @@ impl Scheduler {
     fn expire_timers(&self, now: Moment) {
         while let Some(entry) = self.timers.pop_expired(now) {
             match entry {
-                Entry::Coroutine(record) if record.wake() => {
+                TimerOwner::Coroutine(record) if record.wake() => {
                     record.woken_by.set(Cause::Timer);
                     self.active.push(record);
                 }
-                Entry::Coroutine(_) => {}
-                Entry::Item(item) => {
+                TimerOwner::Coroutine(_) => {}
+                TimerOwner::Item(item) => {
                     item.timed_out.set(true);
                     self.activate_item(&item);
                 }
@@ -176,11 +176,11 @@ fn resume_active(now: Moment) {
                 while resumed < stride.len() {
                     resumed += 1;
                     let Some(record) = scheduler.active.pop() else { return };
-                    scheduler.operations.set(0);
+                    scheduler.quantum.renew();
                     match record.resume_if(Status::Ready) {
                         Some(Status::Ready) => {
                             scheduler.active.push(record);
-                            if scheduler.operations.get() == QUANTUM_ENDED {
+                            if scheduler.quantum.is_used_up() {
                                 break;
                             }
                         }

@@ -4,8 +4,8 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::{error, fmt, io};
 
-use super::budget;
-use super::scheduler::{Entry, with_scheduler};
+use super::scheduler::{TimerOwner, with_scheduler};
+use super::yielding;
 use crate::coroutine::{Cause, Reason, Running, WaitQueue};
 use crate::sys::poll::Events;
 use crate::time::Timeout;
@@ -83,7 +83,9 @@ pub(crate) fn wait<'q>(
     me.waits_at.set(site.location);
     me.woken_by.set(Cause::Queue);
     if is_timed {
-        with_scheduler(|s| s.arm_timer(&me.alarm, *timeout, || Entry::Coroutine(Rc::clone(&me))));
+        with_scheduler(|s| {
+            s.arm_timer(&me.alarm, *timeout, || TimerOwner::Coroutine(Rc::clone(&me)))
+        });
     }
     count_descriptor_wait(1);
     me.park(queues.into_iter());
@@ -104,7 +106,7 @@ pub(crate) fn wait<'q>(
 /// share, and fails if it is cancelled.
 #[inline]
 pub(super) fn begin_operation(me: Running<'_>) -> Result<(), Cancelled> {
-    budget::spend(me);
+    yielding::spend(me);
     if me.cancelled.get() { Err(Cancelled) } else { Ok(()) }
 }
 
@@ -112,6 +114,6 @@ pub(super) fn begin_operation(me: Running<'_>) -> Result<(), Cancelled> {
 #[cold]
 fn refuse(me: Running<'_>) -> Cancelled {
     me.refuse_foreign_stack();
-    budget::spend(me);
+    yielding::spend(me);
     Cancelled
 }
