@@ -62,7 +62,9 @@
 mod coroutine;
 mod event_loop;
 pub mod net;
+pub mod select;
 mod stack;
+pub mod sync;
 mod sys;
 mod task;
 mod time;
@@ -71,10 +73,13 @@ pub use crate::coroutine::{
     Coroutine, CoroutineRef, ResumeError, Status, co_resume, co_self, co_yield_ct,
 };
 pub use crate::event_loop::{
-    Activation, Cancelled, EventLoop, Item, co_eventloop, co_poll, sleep, yield_now,
+    Activation, Cancelled, EventLoop, Item, checkpoint, co_eventloop, co_poll, sleep, yield_now,
 };
 pub use crate::sys::poll::{Events, PollFd};
-pub use crate::task::{Builder, JoinError, JoinHandle, co_create, run, spawn};
+pub use crate::task::{
+    Builder, CancelScope, CoroutineLocal, Elapsed, JoinError, JoinHandle, Scope, ScopedJoinHandle,
+    SharedStacks, co_create, run, scope, shield, spawn, timeout, timeout_at,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

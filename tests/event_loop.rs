@@ -53,7 +53,8 @@ fn loops_do_not_nest() {
         Break(panic_message(|| spawn(|| ()).join()))
     })
     .unwrap();
-    assert_contains(message, "JoinHandle::join was called inside a callback");
+    assert_contains(&message, "cannot wait at tests/event_loop.rs");
+    assert_contains(&message, "to join a task inside a callback");
 }
 
 #[test]

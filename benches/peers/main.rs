@@ -7,6 +7,7 @@
 mod allocations;
 mod child;
 mod echo;
+mod hand_offs;
 mod measure;
 mod memory;
 mod report;
@@ -19,8 +20,9 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 type Section = (&'static str, fn() -> Result);
 
-const SECTIONS: [Section; 5] = [
+const SECTIONS: [Section; 6] = [
     ("switching", switching::run),
+    ("hand-offs", hand_offs::run),
     ("timers", timers::run),
     ("echo", echo::rates),
     ("cost", echo::cost::run),

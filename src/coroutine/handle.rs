@@ -7,7 +7,7 @@ use std::{error, fmt, io, panic};
 use super::outcome::{self, Options};
 use super::record::{Record, Status};
 use super::registry;
-use super::switch::with_running;
+use super::running::with_running;
 
 /// The owner of a coroutine that is driven by hand. [`co_create`](crate::co_create) makes one.
 ///

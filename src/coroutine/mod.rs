@@ -2,24 +2,35 @@
 //!
 //! Nothing here knows of the event loop. A record only keeps room for whoever parks it.
 
+mod family;
 mod handle;
+mod locals;
 mod outcome;
 mod overflow;
 mod prefetch;
 mod queue;
 mod record;
+mod region;
 mod registry;
 mod run_queue;
+mod running;
+mod shared;
 mod slot;
 mod spares;
 mod switch;
 
+pub(crate) use self::family::Family;
 pub use self::handle::{Coroutine, CoroutineRef, ResumeError, co_resume, co_self, co_yield_ct};
-pub(crate) use self::outcome::{Options, Outcome, Panic, create, create_borrowing};
-pub(crate) use self::queue::WaitQueue;
+pub(crate) use self::locals::Locals;
+pub(crate) use self::outcome::{
+    Options, Outcome, Panic, StackChoice, create, create_borrowing, create_unchecked, discard,
+};
+pub(crate) use self::queue::{AnyOf, Place, Queues, Token, WaitQueue};
 pub use self::record::Status;
 pub(crate) use self::record::{Cause, Driver, Reason, Record};
-pub(crate) use self::registry::{live, recycle, shrink};
+pub(crate) use self::region::Region;
+pub(crate) use self::registry::{live, recycle, shrink, thread_record};
 pub(crate) use self::run_queue::RunQueue;
+pub(crate) use self::running::{Running, is_release, outlast, with_running};
+pub(crate) use self::shared::SharedStack;
 pub(crate) use self::spares::Spares;
-pub(crate) use self::switch::{Running, with_running};

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | has not started | the closure |
 //! | is `Finished`, and its result is wanted | the result |
-//! | is `Panicked`, and its result is wanted | the [`Panic`] |
+//! | is `Panicked`, and its panic is wanted | the [`Panic`] |
 //! | otherwise | nothing |
 #![allow(unsafe_code)]
 
@@ -16,20 +16,27 @@ use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::rc::Rc;
-use std::{io, process, ptr};
+use std::{io, ptr};
 
 use super::record::{Driver, Record, Status};
+use super::region::NOT_CANCELLED;
 use super::registry;
+use super::running::{is_release, outlast};
+use super::shared::SharedStack;
 use super::slot::Slot;
-use super::switch::is_release;
 use crate::stack::{Reservation, StackSize};
 
 pub(crate) type Panic = Box<dyn Any + Send>;
 
 pub(crate) struct Options {
     pub(crate) name: Option<String>,
-    pub(crate) stack_size: StackSize,
+    pub(crate) stack: StackChoice,
     pub(crate) driver: Driver,
+}
+
+pub(crate) enum StackChoice {
+    Own(StackSize),
+    Shared(Rc<SharedStack>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +49,6 @@ pub(super) struct Body {
     slot: Slot,
     /// `consume_closure` for the types of this coroutine.
     consume: Cell<unsafe fn(&Record, Action) -> Status>,
-    wanted: Cell<bool>,
 }
 
 impl Body {
@@ -50,9 +56,16 @@ impl Body {
         Self {
             slot: Slot::empty(),
             consume: Cell::new(|_, _| unreachable!("a vacant record has no closure")),
-            wanted: Cell::new(false),
         }
     }
+}
+
+/// Who wants what the coroutine ends with. Taking it clears both.
+#[derive(Default)]
+pub(super) struct Claims {
+    handle: Cell<bool>,
+    /// A scope wants only a panic.
+    scope: Cell<bool>,
 }
 
 /// Creates a coroutine: `Suspended` if it is driven by hand, and `Ready` if by the loop. It must be
@@ -81,9 +94,7 @@ pub(crate) fn create_borrowing<T, R>(
             let record = self.0.record();
             record.release();
             if record.holds_stack() {
-                // Other threads may still use what it borrowed, through `std::thread::scope`.
-                eprintln!("coloop: {record} borrows from its caller and cannot be unwound");
-                process::abort();
+                outlast(record);
             }
         }
     }
@@ -98,18 +109,28 @@ pub(crate) fn create_borrowing<T, R>(
 /// What `f` borrows must stay valid until the coroutine has ended with an empty stack.
 #[inline]
 #[track_caller]
-unsafe fn create_unchecked<F: FnOnce() -> T, T>(options: Options, f: F) -> io::Result<Outcome<T>> {
-    let stack = Reservation::new(options.stack_size)?;
+pub(crate) unsafe fn create_unchecked<F: FnOnce() -> T, T>(
+    options: Options,
+    f: F,
+) -> io::Result<Outcome<T>> {
+    let reservation = match options.stack {
+        StackChoice::Own(size) => Some(Reservation::new(size)?),
+        StackChoice::Shared(_) => None,
+    };
     let record = registry::vacant(options.name)?;
+    if let StackChoice::Shared(stack) = options.stack {
+        record.tenancy.begin(stack);
+    }
     record.body.slot.put(f);
     record.body.consume.set(consume_closure::<F, T>);
-    record.body.wanted.set(true);
+    record.cancelled_at.set(NOT_CANCELLED);
     record.driver.set(options.driver);
+    record.claims.handle.set(true);
+    record.claims.scope.set(false);
     record.created_at.set(Location::caller());
-    record.cancelled.set(false);
     let status = if record.is_task() { Status::Ready } else { Status::Suspended };
     // SAFETY: the record is vacant, and its body is loaded.
-    unsafe { record.occupy(stack, status) };
+    unsafe { record.occupy(reservation, status) };
     Ok(Outcome { record, _result: PhantomData })
 }
 
@@ -119,24 +140,18 @@ unsafe fn create_unchecked<F: FnOnce() -> T, T>(options: Options, f: F) -> io::R
 unsafe fn consume_closure<F: FnOnce() -> T, T>(record: &Record, action: Action) -> Status {
     // SAFETY: the caller's promise.
     let take_closure = || unsafe { record.body.slot.take::<F>() };
-    let ending = panic::catch_unwind(AssertUnwindSafe(|| match action {
-        Action::Run => {
-            // An unwanted result is dropped in here, where its destructor may wait or panic.
-            record.keep(take_closure()());
-            Status::Finished
-        }
-        Action::Drop => {
-            drop(take_closure());
-            Status::Released
-        }
-    }));
-    match ending {
-        Ok(status) => status,
-        // A closure is dropped on the stack of whoever drops it, and this unwind is that one's.
-        Err(panic) if action == Action::Drop && is_release(&*panic) => panic::resume_unwind(panic),
-        Err(panic) if record.is_released() && is_release(&*panic) => Status::Released,
-        Err(panic) => record.keep_panic(panic),
+    if action == Action::Drop {
+        return record.drop_unused(&mut || drop(take_closure()));
     }
+    match panic::catch_unwind(AssertUnwindSafe(|| record.keep_result(take_closure()()))) {
+        Ok(()) => Status::Finished,
+        Err(panic) => record.end_unwound(panic),
+    }
+}
+
+/// Drops the payload of a panic. That may panic too, and it has to stop somewhere.
+pub(crate) fn discard(panic: Panic) {
+    mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(panic))));
 }
 
 impl Record {
@@ -162,37 +177,97 @@ impl Record {
         unsafe { self.body.consume.get()(self, Action::Drop) }
     }
 
+    /// Destructors run in here may wait or panic. Nothing may once the slot is filled, until the
+    /// status says so.
     #[inline]
-    fn keep<T>(&self, result: T) {
-        if self.body.wanted.get() {
+    fn keep_result<T>(&self, result: T) {
+        self.drop_locals();
+        if self.claims.handle.get() {
             self.body.slot.put(result);
+        } else if mem::needs_drop::<T>() {
+            drop(result);
+            self.drop_locals();
         }
+    }
+
+    #[inline]
+    fn drop_locals(&self) {
+        if self.has_locals() {
+            self.drop_locals_or_panic();
+        }
+    }
+
+    #[cold]
+    fn drop_locals_or_panic(&self) {
+        if let Some(panic) = self.locals().clear() {
+            panic::resume_unwind(panic);
+        }
+    }
+
+    #[cold]
+    fn drop_unused(&self, drop_closure: &mut dyn FnMut()) -> Status {
+        match panic::catch_unwind(AssertUnwindSafe(drop_closure)) {
+            Ok(()) => Status::Released,
+            // A closure is dropped on the stack of whoever drops it, and this unwind is that one's.
+            Err(panic) if is_release(&*panic) => panic::resume_unwind(panic),
+            Err(panic) => self.keep_panic(panic),
+        }
+    }
+
+    #[cold]
+    fn end_unwound(&self, panic: Panic) -> Status {
+        while self.has_locals()
+            && let Some(second) = self.locals().clear()
+        {
+            discard(second);
+        }
+        if self.is_released() && is_release(&*panic) {
+            return Status::Released;
+        }
+        self.keep_panic(panic)
     }
 
     /// Returns the status that the coroutine must end with.
     #[cold]
     pub(super) fn keep_panic(&self, panic: Panic) -> Status {
-        // Dropping an unwanted payload may panic too. It has to stop somewhere.
-        if let Err(second) = panic::catch_unwind(AssertUnwindSafe(|| self.keep(panic))) {
-            mem::forget(second);
+        if self.wants_panic() {
+            self.body.slot.put(panic);
+        } else {
+            discard(panic);
+            mem::forget(self.has_locals().then(|| self.locals().clear()));
         }
         Status::Panicked
+    }
+
+    /// Keeps a panic even if the handle is dropped. Only for a coroutine that has not started, and
+    /// the caller must take the panic.
+    #[inline]
+    pub(super) fn insist_on_panic(&self) {
+        self.claims.scope.set(true);
+    }
+
+    #[inline]
+    fn wants_panic(&self) -> bool {
+        self.claims.handle.get() || self.claims.scope.get()
     }
 
     /// The payload of the panic that ended the coroutine, the first time it is asked for.
     #[inline]
     pub(crate) fn take_panic(&self) -> Option<Panic> {
-        let present = self.status() == Status::Panicked && self.body.wanted.replace(false);
-        // SAFETY: see the table above.
-        present.then(|| unsafe { self.body.slot.take() })
+        (self.status() == Status::Panicked && self.wants_panic()).then(|| {
+            self.claims.handle.set(false);
+            self.claims.scope.set(false);
+            // SAFETY: see the table above.
+            unsafe { self.body.slot.take() }
+        })
     }
 
-    /// Drops the payload of a panic, whether that has happened or is yet to. An unclaimed result
-    /// would be leaked.
+    /// Gives up the handle's claim to a panic, whether that has happened or is yet to. An unclaimed
+    /// result would be leaked.
     #[inline]
     pub(super) fn abandon_panic(&self) {
-        let _unclaimed = self.take_panic();
-        self.body.wanted.set(false);
+        let _unclaimed = (!self.claims.scope.get()).then(|| self.take_panic());
+        self.claims.handle.set(false);
     }
 }
 
@@ -211,10 +286,10 @@ impl<T> Outcome<T> {
     /// What the closure returned, the first time it is asked for after it has.
     #[inline]
     pub(crate) fn take(&self) -> Option<T> {
-        let body = &self.record.body;
-        let present = self.record.status() == Status::Finished && body.wanted.replace(false);
+        let record = &self.record;
+        let present = record.status() == Status::Finished && record.claims.handle.replace(false);
         // SAFETY: see the table above. The record is not reused while we hold a count of it.
-        present.then(|| unsafe { body.slot.take() })
+        present.then(|| unsafe { record.body.slot.take() })
     }
 
     #[inline(never)]
@@ -236,7 +311,7 @@ impl Outcome<()> {
 impl<T> Drop for Outcome<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.record.body.wanted.get() {
+        if self.record.claims.handle.get() {
             self.abandon();
         }
         registry::recycle(&self.record);

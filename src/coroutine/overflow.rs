@@ -14,7 +14,7 @@ fn abort_if_in_guard(address: usize) {
     // A resumer still pushes a few words after it has made the other coroutine the running one.
     switch::for_each_running(|record| {
         let size = record.context.stack_size.get();
-        if !size.guard_below(record.context.stack_top.get()).contains(&address) {
+        if !size.guard_below(record.stack_top()).contains(&address) {
             return;
         }
         let mut message = Cursor::new([0; 1024]);

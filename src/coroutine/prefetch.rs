@@ -5,7 +5,7 @@
 //! everything else that the runtime does for a request. A wrong guess here costs only time.
 
 use super::record::Record;
-use super::switch::Running;
+use super::running::Running;
 use crate::sys::cpu::{CACHE_LINE, prefetch};
 
 impl Running<'_> {
@@ -20,13 +20,13 @@ impl Record {
     /// The line where the switch keeps its link to the resumer.
     #[inline]
     pub(super) fn prefetch_stack_top(&self) {
-        prefetch(self.context.stack_top.get().wrapping_sub(CACHE_LINE), 1);
+        prefetch(self.stack_top(), 1);
     }
 
     #[inline]
     pub(super) fn prefetch_innermost_frames(&self) {
         // The switch and the system calls go a little deeper than the wait.
         let lines = usize::from(self.context.depth.get()) + 2;
-        prefetch(self.context.stack_top.get().wrapping_sub(lines * CACHE_LINE), 6);
+        prefetch(self.stack_top().wrapping_sub(lines * CACHE_LINE), 6);
     }
 }

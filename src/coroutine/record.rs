@@ -1,13 +1,17 @@
 //! Everything that is known of one coroutine, kept off its stack.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::panic::Location;
 
-use super::outcome::Body;
+use super::family::Membership;
+use super::locals::Locals;
+use super::outcome::{Body, Claims};
 use super::queue::{Node, WaitQueue};
-use super::run_queue::Link;
-use super::switch::Context;
+use super::region::{Depth, NOT_CANCELLED, Regions};
+use super::run_queue::{Link, RunQueue};
+use super::shared::Tenancy;
+use super::switch::{Context, Lifecycle};
 use crate::time::Alarm;
 
 /// Where a coroutine is in its life.
@@ -18,7 +22,7 @@ pub enum Status {
     Suspended,
     /// Running, or inside a call that resumed another coroutine.
     Running,
-    /// Waiting for a descriptor, a timer or a task. The event loop will resume it.
+    /// Waiting, as for a descriptor, a timer or a lock. The event loop will resume it.
     Waiting,
     /// On the event loop's active list, about to be resumed.
     Ready,
@@ -44,6 +48,8 @@ pub(crate) enum Driver {
     Hand,
     /// The coroutine is a task.
     Loop,
+    /// There is no coroutine: the record stands for code on the thread's own stack.
+    Thread,
 }
 
 /// What a coroutine waits for.
@@ -53,12 +59,42 @@ pub(crate) enum Reason {
     Time,
     Descriptor,
     Join,
+    Scope,
+    Condvar,
+    Lock,
+    Semaphore,
+    WaitGroup,
+    Send,
+    Receive,
+    Select,
+}
+
+/// Completes "waits ...".
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Time => "with no descriptor and no timeout",
+            Self::Descriptor => "for a descriptor",
+            Self::Join => "to join a task",
+            Self::Scope => "for the children of a scope",
+            Self::Condvar => "for a condition variable",
+            Self::Lock => "for a lock",
+            Self::Semaphore => "for a semaphore",
+            Self::WaitGroup => "for a wait group",
+            Self::Send => "to send on a channel",
+            Self::Receive => "to receive from a channel",
+            Self::Select => "in a select",
+        })
+    }
 }
 
 /// What ended a coroutine's wait.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
-    Queue,
+    /// A queue has given it what it waited for.
+    Grant,
+    /// A queue has told it to look again.
+    Notice,
     Timer,
     Cancellation,
 }
@@ -69,41 +105,56 @@ pub(crate) enum Cause {
 pub(crate) struct Record {
     pub(super) context: Context,
     pub(super) link: Link,
-    pub(super) driver: Cell<Driver>,
 
-    pub(crate) cancelled: Cell<bool>,
+    pub(super) cancelled_at: Cell<Depth>,
+    pub(super) driver: Cell<Driver>,
     pub(crate) reason: Cell<Reason>,
-    pub(crate) woken_by: Cell<Cause>,
-    pub(super) registry_index: Cell<u32>,
+    pub(super) claims: Claims,
     pub(crate) waits_at: Cell<&'static Location<'static>>,
-    /// Its place in the first queue that it waits in.
+    /// Its place in the queue that it waits in.
     pub(super) node: Node,
     pub(crate) alarm: Alarm,
+    pub(super) extras: OnceCell<Box<Extras>>,
 
     pub(super) body: Body,
+    pub(super) lifecycle: Lifecycle,
+    pub(super) registry_index: Cell<u32>,
     pub(crate) joiners: WaitQueue,
     pub(super) created_at: Cell<&'static Location<'static>>,
-    pub(super) name: Option<Box<str>>,
+    pub(super) tenancy: Tenancy,
+}
+
+/// What most coroutines do without. A record that is reused keeps the allocation.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) regions: Regions,
+    pub(super) membership: Membership,
+    locals: Locals,
+    name: Option<Box<str>>,
 }
 
 impl Record {
     /// The record of no coroutine yet.
-    pub(super) fn vacant(name: Option<Box<str>>) -> Self {
+    pub(super) fn vacant(name: Option<String>) -> Self {
+        let named =
+            |name: String| Box::new(Extras { name: Some(name.into()), ..Extras::default() });
         Self {
             context: Context::vacant(),
             link: Link::unqueued(),
-            body: Body::vacant(),
-            node: Node::unlinked(),
-            registry_index: Cell::new(0),
+            cancelled_at: Cell::new(NOT_CANCELLED),
             driver: Cell::new(Driver::Hand),
-            name,
-            created_at: Cell::new(Location::caller()),
-            alarm: Alarm::default(),
-            joiners: WaitQueue::new(),
             reason: Cell::new(Reason::Time),
+            claims: Claims::default(),
             waits_at: Cell::new(Location::caller()),
-            woken_by: Cell::new(Cause::Queue),
-            cancelled: Cell::new(false),
+            node: Node::in_record(),
+            alarm: Alarm::default(),
+            extras: name.map(named).map_or_else(OnceCell::new, OnceCell::from),
+            body: Body::vacant(),
+            lifecycle: Lifecycle::vacant(),
+            registry_index: Cell::new(0),
+            joiners: WaitQueue::new(),
+            created_at: Cell::new(Location::caller()),
+            tenancy: Tenancy::default(),
         }
     }
 
@@ -112,15 +163,47 @@ impl Record {
         self.driver.get() == Driver::Loop
     }
 
+    #[inline]
     pub(crate) fn name(&self) -> Option<&str> {
-        self.name.as_deref()
+        self.extras.get()?.name.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn locals(&self) -> &Locals {
+        &self.extras().locals
+    }
+
+    #[inline]
+    pub(super) fn has_locals(&self) -> bool {
+        self.extras.get().is_some_and(|extras| !extras.locals.is_empty())
+    }
+
+    /// Tells those that wait for a coroutine which has ended, by appending them to `woken`.
+    #[inline]
+    pub(crate) fn announce_end(&self, woken: &RunQueue) {
+        if !self.joiners.is_empty() {
+            self.joiners.notify_all(woken);
+        }
+        if let Some(extras) = self.extras.get() {
+            extras.regions.reset();
+            extras.membership.end(woken);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
     }
 }
 
 /// Does not allocate, so that the overflow handler can use it.
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_task() { "task" } else { "coroutine" })?;
+        f.write_str(match self.driver.get() {
+            Driver::Hand => "coroutine",
+            Driver::Loop => "task",
+            Driver::Thread => return f.write_str("the thread"),
+        })?;
         if let Some(name) = self.name() {
             write!(f, " {name:?}")?;
         }

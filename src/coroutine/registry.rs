@@ -7,7 +7,7 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
 
-use super::record::Record;
+use super::record::{Driver, Record, Status};
 use super::run_queue::RunQueue;
 use super::{overflow, queue};
 use crate::sys::thread_state::{self, ExitHook};
@@ -54,7 +54,7 @@ fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
         ON_EXIT.arm()?;
         overflow::report_on_this_thread()?;
     }
-    let record = Rc::new(Record::vacant(name.map(String::into_boxed_str)));
+    let record = Rc::new(Record::vacant(name));
     with_registry(|registry| {
         let mut all = registry.all.borrow_mut();
         record.registry_index.set(all.len().try_into().expect("at most 2^32 coroutines"));
@@ -63,10 +63,19 @@ fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
     Ok(record)
 }
 
+/// A record to stand for the thread's own stack, so that code there can wait in queues.
+pub(crate) fn thread_record() -> io::Result<Rc<Record>> {
+    let record = allocate(None)?;
+    record.driver.set(Driver::Thread);
+    record.link.bar();
+    record.context.status.set(Status::Running);
+    Ok(record)
+}
+
 /// Keeps `record` for reuse if this handle, which is about to be dropped, is its last.
 #[inline(always)]
 pub(crate) fn recycle(record: &Rc<Record>) {
-    if Rc::strong_count(record) == 1 && record.status().has_ended() && record.name.is_none() {
+    if Rc::strong_count(record) == 1 && record.status().has_ended() && record.name().is_none() {
         with_registry(|registry| {
             if registry.vacant.len() < MOST_VACANT {
                 registry.vacant.push_front(Rc::clone(record));

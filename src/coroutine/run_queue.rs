@@ -17,6 +17,11 @@ impl Link {
     pub(super) fn unqueued() -> Self {
         Self(Cell::new(UNQUEUED))
     }
+
+    /// Keeps an unqueued record out of every queue for good: it seems to be in one already.
+    pub(super) fn bar(&self) {
+        self.0.set(ptr::null());
+    }
 }
 
 /// Holds a count of each record in it, and leaks them if it is dropped before it is empty.

@@ -9,41 +9,65 @@ use crate::time::Moment;
 /// For how long a turn goes on resuming coroutines that were woken during it.
 pub(super) const SLICE: Duration = Duration::from_micros(500);
 
+/// How much of the way to the next reading of the clock an operation goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Cost {
+    /// It takes a few nanoseconds, far less than reading the clock.
+    Memory = 1,
+    /// A request that is one read and one write never reads the clock.
+    SystemCall = 16,
+    /// There is no telling what the caller has done since the last.
+    Unknown = 64,
+}
+
 /// For how long a coroutine goes on while its operations never have to wait.
 ///
 /// It gets this even in a turn that has run over, or a busy loop would starve the one that accepts
 /// connections. Coroutines that it resumes by hand share it.
+#[repr(C)]
 pub(super) struct Quantum {
-    operations: Cell<u8>,
+    /// What operations may cost before the clock is read.
+    credit: Cell<i8>,
+    phase: Cell<Phase>,
     end: Cell<Moment>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Untimed,
+    Timed,
+    UsedUp,
 }
 
 impl Quantum {
     const LENGTH: Duration = Duration::from_micros(250);
-    /// A request that is one read and one write never reads the clock.
-    const OPERATIONS_PER_CHECK: u8 = 4;
-    /// A count that is one short of a check, and that counting alone never reaches.
-    const USED_UP: u8 = 3 * Self::OPERATIONS_PER_CHECK - 1;
+    const FULL_CREDIT: i8 = Cost::Unknown as i8;
 
     pub(super) const fn new() -> Self {
-        Self { operations: Cell::new(0), end: Cell::new(Moment::PAST) }
+        Self {
+            credit: Cell::new(Self::FULL_CREDIT),
+            phase: Cell::new(Phase::Untimed),
+            end: Cell::new(Moment::PAST),
+        }
     }
 
     #[inline]
     pub(super) fn renew(&self) {
-        self.operations.set(0);
+        self.credit.set(Self::FULL_CREDIT);
+        self.phase.set(Phase::Untimed);
     }
 
     /// Returns whether it is time to read the clock, in which case the caller must `check`.
-    #[inline]
-    pub(super) fn count_operation(&self) -> bool {
-        self.operations.update(|count| count + 1);
-        self.operations.get().is_multiple_of(Self::OPERATIONS_PER_CHECK)
+    #[inline(always)]
+    pub(super) fn charge(&self, cost: Cost) -> bool {
+        self.credit.update(|credit| credit - cost as i8);
+        self.credit.get() <= 0
     }
 
     /// Returns whether the time is up. It counts from the first check.
     pub(super) fn check(&self, now: Moment) -> bool {
-        if self.operations.replace(Self::OPERATIONS_PER_CHECK) == Self::OPERATIONS_PER_CHECK {
+        self.credit.set(Self::FULL_CREDIT);
+        if self.phase.replace(Phase::Timed) == Phase::Untimed {
             self.end.set(now.plus(Self::LENGTH));
         }
         now >= self.end.get()
@@ -52,12 +76,13 @@ impl Quantum {
     /// Has the very next operation check, so that if a nested coroutine yields to its resumer, the
     /// resumer yields too.
     pub(super) fn mark_used_up(&self) {
-        self.operations.set(Self::USED_UP);
+        self.credit.set(0);
+        self.phase.set(Phase::UsedUp);
     }
 
     #[inline]
     pub(super) fn is_used_up(&self) -> bool {
-        self.operations.get() == Self::USED_UP
+        self.phase.get() == Phase::UsedUp
     }
 }
 

@@ -1,8 +1,12 @@
 //! The event loop of a thread. `docs/architecture.md` draws one turn of it.
 
 mod budget;
+mod cancelled;
+mod deadlock;
 mod embed;
+mod entered;
 mod item;
+mod outside;
 mod poll;
 mod reactor;
 mod scheduler;
@@ -12,13 +16,20 @@ mod turn;
 mod wait;
 mod yielding;
 
+pub(crate) use self::budget::Cost;
+pub use self::cancelled::Cancelled;
 pub use self::embed::{EventLoop, co_eventloop};
+pub(crate) use self::entered::Entered;
 pub use self::item::{Activation, Item};
 pub use self::poll::co_poll;
-pub(crate) use self::scheduler::{cancel, release, schedule};
+pub(crate) use self::poll::poll_now;
+pub(crate) use self::scheduler::{
+    Armed, cancel, cancel_region, expect_coroutine, grant_first, has_passed, notify_all, release,
+    schedule,
+};
 pub use self::sleep::sleep;
 pub(crate) use self::source::{Operation, Source};
 pub(crate) use self::turn::Turner;
-pub use self::wait::Cancelled;
-pub(crate) use self::wait::{Site, wait};
+pub use self::wait::checkpoint;
+pub(crate) use self::wait::{Site, Woken, begin_operation, wait, wait_for_grant};
 pub use self::yielding::yield_now;

@@ -3,9 +3,11 @@
 use std::io;
 use std::time::Duration;
 
-use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
+use super::budget::Cost;
+use super::outside::must_block;
+use super::scheduler::{Armed, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, begin_operation, wait};
-use crate::coroutine::{Reason, Running, with_running};
+use crate::coroutine::{AnyOf, Place, Reason};
 use crate::sys::poll::{Events, PollFd, poll};
 use crate::time::{Moment, Timeout, block_until};
 
@@ -20,7 +22,7 @@ use crate::time::{Moment, Timeout, block_until};
 ///
 /// # Errors
 ///
-/// `ECANCELED` if the task is cancelled. Otherwise a limit of the system, which the error names.
+/// `ECANCELED` if the caller is cancelled. Otherwise a limit of the system, which the error names.
 /// A signal is not an error: the wait goes on for the time that is left.
 ///
 /// # Examples
@@ -46,50 +48,57 @@ pub fn co_poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<usiz
     let site = Site::here(Reason::Descriptor);
     let is_zero = timeout == Some(Duration::ZERO);
     let mut timeout = Timeout::from(timeout);
-    with_running(|running| {
-        let Some(me) = running else { return poll_blocking(fds, timeout.stamp()) };
-        begin_operation(me)?;
-        let mut is_last_look = is_zero;
-        loop {
-            // Being woken proves nothing: another coroutine may have read the data since.
-            let ready = poll_blocking(fds, Some(Moment::PAST))?;
-            if ready > 0 || is_last_look {
-                return Ok(ready);
-            }
-            is_last_look = wait_for_event(me, fds, &mut timeout, site)? == Woken::TimedOut;
+    if must_block() {
+        return poll_blocking(fds, timeout.stamp());
+    }
+    begin_operation(Cost::SystemCall)?;
+    let mut is_last_look = is_zero;
+    loop {
+        // Being woken proves nothing: another coroutine may have read the data since.
+        let ready = poll_now(fds)?;
+        if ready > 0 || is_last_look {
+            return Ok(ready);
         }
-    })
+        is_last_look = wait_for_event(fds, &mut timeout, site)? == Woken::TimedOut;
+    }
+}
+
+pub(crate) fn poll_now(fds: &mut [PollFd]) -> io::Result<usize> {
+    poll_blocking(fds, Some(Moment::PAST))
 }
 
 pub(super) fn poll_blocking(fds: &mut [PollFd], deadline: Option<Moment>) -> io::Result<usize> {
     block_until(deadline, |timeout| poll(fds, timeout))
 }
 
-fn wait_for_event(
-    me: Running<'_>,
-    fds: &[PollFd],
-    timeout: &mut Timeout,
-    site: Site,
-) -> io::Result<Woken> {
-    let mut set: Vec<(SharedDescriptor, Events)> = Vec::new();
-    let all_open = with_open_scheduler(|scheduler| {
-        set = scheduler.poll_sets.take();
-        for entry in fds.iter().filter(|entry| entry.fd >= 0) {
-            let interest = entry.events & Events::all() | Events::ALWAYS_REPORTED;
-            match scheduler.reactor.arm(entry.fd, interest) {
-                Ok(descriptor) => set.push((descriptor, interest)),
-                // The state of such a file never changes.
-                Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
-                // Another thread has closed it, as the next look will report.
-                Err(error) if error.raw_os_error() == Some(libc::EBADF) => return Ok(false),
-                Err(error) => return Err(error),
-            }
+fn wait_for_event(fds: &[PollFd], timeout: &mut Timeout, site: Site) -> io::Result<Woken> {
+    let mut set = with_scheduler(|scheduler| scheduler.poll_sets.take());
+    for entry in fds.iter().filter(|entry| entry.fd >= 0) {
+        match Armed::new(entry) {
+            Ok(armed) => set.extend(armed),
+            // Another thread has closed it, as the next look will report.
+            Err(error) if error.raw_os_error() == Some(libc::EBADF) => return Ok(Woken::Notified),
+            Err(error) => return Err(error),
         }
-        Ok(true)
-    })?;
+    }
     let site = if set.is_empty() { site.with_reason(Reason::Time) } else { site };
-    let queues = set.iter().map(|(descriptor, interest)| (&descriptor.waiters, *interest));
-    let woken = if all_open { wait(me, queues, timeout, site) } else { Ok(Woken::ByQueue) };
+    let woken = wait(AnyOf(set.iter().map(|armed| Some(armed.place()))), timeout, site);
     with_scheduler(|scheduler| scheduler.poll_sets.give_back(set));
     Ok(woken?)
+}
+
+impl Armed {
+    /// `None` for a file whose state never changes.
+    pub(crate) fn new(entry: &PollFd) -> io::Result<Option<Self>> {
+        let interest = entry.events & Events::all() | Events::ALWAYS_REPORTED;
+        match with_open_scheduler(|scheduler| scheduler.reactor.arm(entry.fd, interest)) {
+            Ok(descriptor) => Ok(Some(Self { descriptor, interest })),
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) fn place(&self) -> Place<'_> {
+        self.descriptor.place(self.interest)
+    }
 }

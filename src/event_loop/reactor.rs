@@ -19,7 +19,7 @@ use std::{io, ptr};
 use nix::sys::epoll::EpollEvent;
 use slab::Slab;
 
-use crate::coroutine::{RunQueue, WaitQueue};
+use crate::coroutine::{Place, RunQueue, WaitQueue};
 use crate::sys::cpu::prefetch;
 use crate::sys::epoll::{self, Epoll, Registered, Token, Trigger};
 use crate::sys::poll::Events;
@@ -55,6 +55,7 @@ pub(super) trait Watcher: Clone {
 pub(super) struct Descriptor<W> {
     /// Every event since we took ownership, less those that the owner has cleared.
     pub(super) seen: Cell<Events>,
+    /// Their tokens are the events that they want.
     pub(super) waiters: WaitQueue,
     /// Where the owner keeps its state. Only for prefetching.
     pub(super) owner_address: Cell<usize>,
@@ -66,6 +67,28 @@ pub(super) struct Descriptor<W> {
     file: Cell<u32>,
     owned: Cell<bool>,
     expected: Cell<Registered>,
+}
+
+impl<W> Descriptor<W> {
+    #[inline]
+    pub(super) fn place(&self, interest: Events) -> Place<'_> {
+        self.waiters.place(interest.bits().into())
+    }
+
+    /// Returns the interests of the waiters that remain.
+    #[inline]
+    fn wake_waiters(&self, events: Events, woken: &RunQueue) -> Events {
+        let mut remaining = Events::empty();
+        self.waiters.notify(woken, |token| {
+            let interest = Events::from_bits_retain(token as u16);
+            let is_met = interest.intersects(events);
+            if !is_met {
+                remaining |= interest;
+            }
+            is_met
+        });
+        remaining
+    }
 }
 
 pub(super) struct Reactor<W> {
@@ -230,7 +253,7 @@ impl<W: Watcher> Reactor<W> {
     #[inline]
     fn deliver(&self, fd: RawFd, descriptor: &Descriptor<W>, events: Events, woken: &RunQueue) {
         descriptor.seen.update(|seen| seen | events);
-        let mut remaining = descriptor.waiters.wake(events, woken);
+        let mut remaining = descriptor.wake_waiters(events, woken);
         if self.has_watchers() {
             remaining |= self.fire_watchers(descriptor, events);
         }
@@ -240,7 +263,7 @@ impl<W: Watcher> Reactor<W> {
             && !remaining.is_empty()
             && self.register(fd, descriptor).is_err()
         {
-            descriptor.waiters.wake(Events::NVAL, woken);
+            descriptor.wake_waiters(Events::NVAL, woken);
             self.fire_watchers(descriptor, Events::NVAL);
         }
     }

@@ -4,15 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::{io, iter};
 
 use super::budget::Quantum;
 use super::reactor::{Descriptor, Reactor, Watch, Watcher};
-use crate::coroutine::{Cause, Record, RunQueue, Spares};
+use crate::coroutine::{Record, Region, RunQueue, Spares, Token, WaitQueue};
 use crate::sys::poll::Events;
 use crate::sys::thread_state::{self, ExitHook};
-use crate::time::{Alarm, Moment, Timed, Timeout, Timers};
+use crate::time::{Alarm, Moment, Stopwatch, Timed, Timeout, Timers};
 
 /// What the loop knows of an [`Item`](super::Item).
 #[derive(Default)]
@@ -44,6 +44,7 @@ impl Watcher for Rc<ItemRecord> {
 #[derive(Clone)]
 pub(super) enum TimerOwner {
     Coroutine(Rc<Record>),
+    Deadline(Rc<Region>),
     Item(Rc<ItemRecord>),
 }
 
@@ -52,12 +53,19 @@ impl Timed for TimerOwner {
     fn alarm(&self) -> &Alarm {
         match self {
             Self::Coroutine(record) => &record.alarm,
+            Self::Deadline(region) => &region.alarm,
             Self::Item(item) => &item.alarm,
         }
     }
 }
 
 pub(super) type SharedDescriptor = Rc<Descriptor<Rc<ItemRecord>>>;
+
+/// A descriptor that is not ours, registered for one event.
+pub(crate) struct Armed {
+    pub(super) descriptor: SharedDescriptor,
+    pub(super) interest: Events,
+}
 
 pub(super) struct Scheduler {
     /// The active list has a lane for items and one for coroutines. Nothing is taken out of the
@@ -66,7 +74,7 @@ pub(super) struct Scheduler {
     pub(super) active: RunQueue,
     pub(super) timers: Timers<TimerOwner>,
     pub(super) reactor: Reactor<Rc<ItemRecord>>,
-    pub(super) poll_sets: Spares<(SharedDescriptor, Events)>,
+    pub(super) poll_sets: Spares<Armed>,
     /// How many coroutines wait on descriptors.
     pub(super) descriptor_waits: Cell<usize>,
     /// Whether some call has claimed the right to turn the loop.
@@ -74,7 +82,10 @@ pub(super) struct Scheduler {
     /// Whether a turn is running callbacks and coroutines, and so will read the clock soon.
     pub(super) is_processing: Cell<bool>,
     pub(super) quantum: Quantum,
+    pub(super) stopwatch: Stopwatch,
     pub(super) next_trim: Cell<Option<Moment>>,
+    /// See `outside`.
+    pub(super) thread_record: RefCell<Weak<Record>>,
 }
 
 thread_local! {
@@ -89,7 +100,9 @@ thread_local! {
             is_claimed: Cell::new(false),
             is_processing: Cell::new(false),
             quantum: Quantum::new(),
+            stopwatch: Stopwatch::new(),
             next_trim: Cell::new(None),
+            thread_record: RefCell::new(Weak::new()),
         })
     };
 }
@@ -110,40 +123,68 @@ pub(super) fn with_open_scheduler<R>(f: impl FnOnce(&Scheduler) -> io::Result<R>
 /// Puts a coroutine that is `Ready` on the active list.
 #[inline]
 pub(crate) fn schedule(record: Rc<Record>) {
-    with_scheduler(|scheduler| {
-        scheduler.active.push(record);
-        if !scheduler.is_processing.get() {
-            free_at_thread_exit();
-        }
-    });
+    with_scheduler(|scheduler| scheduler.active.push(record));
+    expect_coroutine();
+}
+
+/// Prepares for a new coroutine, which may be left on the active list when the thread ends.
+#[inline]
+pub(crate) fn expect_coroutine() {
+    if !with_scheduler(|scheduler| scheduler.is_processing.get()) {
+        free_at_thread_exit();
+    }
+}
+
+/// Wakes the longest waiter of `queue`, and returns its token. The caller then owes it whatever it
+/// waits for.
+#[inline(always)]
+pub(crate) fn grant_first(queue: &WaitQueue) -> Option<Token> {
+    with_scheduler(
+        #[inline(always)]
+        |scheduler| queue.grant_first(&scheduler.active),
+    )
+}
+
+/// Wakes every waiter of `queue`, and promises them nothing.
+pub(crate) fn notify_all(queue: &WaitQueue) {
+    with_scheduler(|scheduler| queue.notify_all(&scheduler.active));
 }
 
 /// Ends the coroutine's present wait, and makes all its later ones fail.
 pub(crate) fn cancel(record: &Rc<Record>) {
-    record.cancelled.set(true);
-    if record.wake() {
-        record.woken_by.set(Cause::Cancellation);
-        schedule(Rc::clone(record));
+    with_scheduler(|scheduler| record.cancel(&scheduler.active));
+}
+
+/// As `cancel`, until the owner leaves `region`.
+pub(crate) fn cancel_region(region: &Rc<Region>) {
+    with_scheduler(|scheduler| region.cancel(&scheduler.active));
+}
+
+/// Unwinds a task, and if that ends it, tells whoever waits for it.
+pub(crate) fn release(record: &Rc<Record>) {
+    record.release();
+    if record.status().has_ended() {
+        with_scheduler(|scheduler| record.announce_end(&scheduler.active));
     }
 }
 
-/// Unwinds a task that has not ended, and tells whoever joins it.
-pub(crate) fn release(record: &Rc<Record>) {
-    record.release();
-    with_scheduler(|scheduler| scheduler.wake_joiners(record));
+/// Whether the loop has seen the clock reach `moment`.
+#[inline]
+pub(crate) fn has_passed(moment: Moment) -> bool {
+    with_scheduler(|scheduler| moment <= scheduler.timers.last_stamp())
 }
 
 impl Scheduler {
+    /// Cancels the regions of `record` whose deadlines have come, without waiting for a turn.
+    pub(super) fn expire_deadlines_of(&self, record: &Record, now: Moment) {
+        let Some(regions) = record.regions() else { return };
+        let due = regions.iter().filter(|region| region.alarm.is_due(now));
+        due.for_each(|region| region.cancel(&self.active));
+    }
+
     pub(super) fn activate_item(&self, item: &Rc<ItemRecord>) {
         if !item.is_active.replace(true) {
             self.active_items.borrow_mut().push_back(Rc::clone(item));
-        }
-    }
-
-    #[inline]
-    pub(super) fn wake_joiners(&self, record: &Record) {
-        if !record.joiners.is_empty() {
-            record.joiners.wake(Events::all(), &self.active);
         }
     }
 
@@ -188,13 +229,15 @@ impl Scheduler {
         entries.extend(self.active_items.take().into_iter().map(TimerOwner::Item));
         entries.extend(iter::from_fn(|| self.active.pop()).map(TimerOwner::Coroutine));
         self.poll_sets.clear();
+        self.thread_record.take();
         for entry in entries {
             match entry {
                 // A destructor that reaches for a thread-local panics by now.
                 TimerOwner::Item(item) => {
                     _ = catch_unwind(AssertUnwindSafe(|| drop(item.callbacks.take())))
                 }
-                TimerOwner::Coroutine(record) => record.release(),
+                TimerOwner::Coroutine(record) => release(&record),
+                TimerOwner::Deadline(_) => {}
             }
         }
     }

@@ -3,9 +3,12 @@
 use std::thread;
 use std::time::Duration;
 
-use super::wait::{Cancelled, Site, begin_operation, wait};
+use super::budget::Cost;
+use super::cancelled::Cancelled;
+use super::outside::must_block;
+use super::wait::{Site, begin_operation, wait};
 use super::yielding::yield_now;
-use crate::coroutine::{Reason, with_running};
+use crate::coroutine::Reason;
 use crate::time::{Moment, Timeout};
 
 /// Suspends the calling coroutine for at least `duration`, which may be anything up to
@@ -15,7 +18,7 @@ use crate::time::{Moment, Timeout};
 ///
 /// # Errors
 ///
-/// If the task is cancelled, before the call or during it.
+/// If the caller is cancelled, before the call or during it.
 ///
 /// # Examples
 ///
@@ -27,19 +30,25 @@ use crate::time::{Moment, Timeout};
 /// assert!(start.elapsed() >= Duration::from_millis(5));
 /// # Ok::<(), coloop::Cancelled>(())
 /// ```
+#[inline(always)]
 #[track_caller]
 pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
-    let site = Site::here(Reason::Time);
-    with_running(|running| {
-        let Some(me) = running else {
-            thread::sleep(duration);
-            return Ok(());
-        };
-        if duration.is_zero() {
-            yield_now();
-            return begin_operation(me);
-        }
-        // A sleep always needs the clock, so putting off the reading would only make it late.
-        wait(me, [], &mut Timeout::At(Moment::now().plus(duration)), site).map(drop)
-    })
+    match begin_sleep(duration)? {
+        Some(end) => wait((), &mut Timeout::At(end), Site::here(Reason::Time)).map(drop),
+        None => Ok(()),
+    }
+}
+
+/// Returns the deadline to wait for, unless it has done all the sleeping.
+fn begin_sleep(duration: Duration) -> Result<Option<Moment>, Cancelled> {
+    if must_block() {
+        thread::sleep(duration);
+        return Ok(None);
+    }
+    if duration.is_zero() {
+        yield_now();
+        return begin_operation(Cost::Memory).map(|()| None);
+    }
+    // A sleep always needs the clock, so putting off the reading would only make it late.
+    Ok(Some(Moment::now().plus(duration)))
 }

@@ -19,6 +19,8 @@ use std::{io, ptr};
 
 use nix::errno::Errno;
 
+use super::budget::Cost;
+use super::outside::must_block;
 use super::poll::poll_blocking;
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, begin_operation, wait};
@@ -130,7 +132,7 @@ impl<T: AsFd> Source<T> {
         let site = Site::here(Reason::Descriptor);
         let registration = &self.registration;
         let mut timeout = Timeout::from(self.timeout(operation));
-        with_running(|running| running.map_or(Ok(()), begin_operation))?;
+        begin_operation(Cost::SystemCall)?;
         loop {
             // Also after a wait: of many that an edge wakes, only one has to find nothing left.
             if operation == Operation::Write || !registration.is_drained() {
@@ -178,15 +180,16 @@ impl Registration {
             return Err(Errno::EAGAIN.into());
         }
         let interest = operation.interest();
-        let timed_out = with_running(|running| -> io::Result<bool> {
-            let Some(me) = running else { return self.block(interest, timeout) };
+        let timed_out = if must_block() {
+            self.block(interest, timeout)?
+        } else {
             let descriptor = self.descriptor.get().map_or_else(|| self.register(), Ok)?;
-            me.note_depth();
-            let woken = wait(me, [(&descriptor.waiters, interest)], timeout, site)?;
+            with_running(|running| running.map(Running::note_depth));
+            let woken = wait(descriptor.place(interest), timeout, site)?;
             // Our system calls leave time for the next coroutine's memory to arrive.
             with_scheduler(|scheduler| scheduler.active.prefetch_next());
-            Ok(woken == Woken::TimedOut)
-        })?;
+            woken == Woken::TimedOut
+        };
         if timed_out { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }
     }
 

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::budget::{SLICE, Stride};
-use super::item;
 use super::scheduler::{ItemRecord, Scheduler, TimerOwner, with_open_scheduler, with_scheduler};
+use super::{deadlock, item};
 use crate::coroutine::{self, Cause, Status, with_running};
 use crate::stack;
 use crate::sys::epoll::Epoll;
@@ -56,6 +56,18 @@ impl Turner {
         })
     }
 
+    /// Turns the loop until `is_done`, or reports a deadlock.
+    #[inline]
+    pub(crate) fn turn_until(&self, is_done: impl Fn() -> bool) -> io::Result<()> {
+        while !is_done() {
+            if self.is_stuck() {
+                return Err(deadlock::report());
+            }
+            self.turn(None)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn is_stuck(&self) -> bool {
         with_scheduler(Scheduler::is_stuck)
     }
@@ -91,6 +103,7 @@ impl Drop for Processing<'_> {
         self.0.is_processing.set(false);
         self.0.quantum.renew();
         self.0.timers.stamp_if_needed();
+        self.0.stopwatch.reset();
     }
 }
 
@@ -121,11 +134,11 @@ impl Scheduler {
     fn expire_timers(&self, now: Moment) {
         while let Some(entry) = self.timers.pop_expired(now) {
             match entry {
-                TimerOwner::Coroutine(record) if record.wake() => {
-                    record.woken_by.set(Cause::Timer);
-                    self.active.push(record);
+                TimerOwner::Coroutine(record) if record.wake(Cause::Timer) => {
+                    self.active.push(record)
                 }
                 TimerOwner::Coroutine(_) => {}
+                TimerOwner::Deadline(region) => region.cancel(&self.active),
                 TimerOwner::Item(item) => {
                     item.timed_out.set(true);
                     self.activate_item(&item);
@@ -185,7 +198,7 @@ fn resume_active(now: Moment) {
                             }
                         }
                         Some(status) if status.has_ended() => {
-                            scheduler.wake_joiners(&record);
+                            record.announce_end(&scheduler.active);
                             coroutine::recycle(&record);
                         }
                         _ => {}

@@ -1,35 +1,15 @@
 //! The one way in which a coroutine waits: register conditions, suspend, withdraw them all.
 
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::rc::Rc;
-use std::{error, fmt, io};
 
+use super::budget::Cost;
+use super::cancelled::Cancelled;
 use super::scheduler::{TimerOwner, with_scheduler};
-use super::yielding;
-use crate::coroutine::{Cause, Reason, Running, WaitQueue};
-use crate::sys::poll::Events;
+use super::turn::Turner;
+use super::{outside, yielding};
+use crate::coroutine::{Cause, Queues, Reason, Record, Status, with_running};
 use crate::time::Timeout;
-
-/// A wait was cut short: its task is cancelled, or is unwinding and so cannot suspend.
-///
-/// As an [`io::Error`] it is `ECANCELED`. It is never
-/// [`Interrupted`](io::ErrorKind::Interrupted), which `read_exact` and `write_all` would retry.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub struct Cancelled;
-
-impl fmt::Display for Cancelled {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the wait was cancelled")
-    }
-}
-
-impl error::Error for Cancelled {}
-
-impl From<Cancelled> for io::Error {
-    fn from(_: Cancelled) -> Self {
-        Self::from_raw_os_error(libc::ECANCELED)
-    }
-}
 
 /// What a wait is for and where the user began it, for reports.
 #[derive(Clone, Copy)]
@@ -45,31 +25,77 @@ impl Site {
         Self { reason, location: Location::caller() }
     }
 
-    pub(super) fn with_reason(self, reason: Reason) -> Self {
+    pub(crate) fn with_reason(self, reason: Reason) -> Self {
         Self { reason, ..self }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Woken {
-    ByQueue,
+    /// The queue at the place of this number has given the caller what it waited for.
+    Granted(usize),
+    /// A queue says to look again.
+    Notified,
     TimedOut,
 }
 
-/// Suspends `me` until the first of these: one of `queues` wakes it for its interest there,
-/// `timeout` passes, or it is cancelled. What happens after the first does not change the result.
+/// Suspends the caller until the first of these: one of `queues` wakes it, `timeout` passes, or it
+/// is cancelled. What happens after the first does not change the result.
 ///
 /// On return `timeout` is what is left of it, so a caller that waits again keeps its deadline.
+///
+/// # Panics
+///
+/// Outside a coroutine, if the loop is deadlocked or cannot be turned, or a callback panics.
 #[inline(always)]
-pub(crate) fn wait<'q>(
-    me: Running<'_>,
-    queues: impl IntoIterator<Item = (&'q WaitQueue, Events), IntoIter: ExactSizeIterator>,
+pub(crate) fn wait(
+    queues: impl Queues,
     timeout: &mut Timeout,
     site: Site,
 ) -> Result<Woken, Cancelled> {
-    if me.cancelled.get() || !me.may_suspend() {
-        return Err(refuse(me));
-    }
+    wait_for_grant(queues, timeout, site, |_| ())
+}
+
+/// As `wait`. If the caller is granted something and has to unwind before it can take it,
+/// `pass_on` is called with the number of the place.
+#[inline(always)]
+pub(crate) fn wait_for_grant(
+    queues: impl Queues,
+    timeout: &mut Timeout,
+    site: Site,
+    pass_on: impl FnOnce(usize),
+) -> Result<Woken, Cancelled> {
+    with_running(
+        #[inline(always)]
+        move |running| {
+            let Some(me) = running.filter(|me| !me.is_cancelled() && me.may_suspend()) else {
+                let result;
+                (result, *timeout) = wait_unsuspended(queues, *timeout, site, pass_on);
+                return result;
+            };
+            let suspend = {
+                #[inline(always)]
+                || me.suspend(Status::Waiting)
+            };
+            let place = register_during(&me, queues, timeout, site, suspend);
+            if me.is_released() && me.woken_by() == Cause::Grant {
+                pass_on(place);
+            }
+            me.unwind_if_released();
+            result_of_wait(&me, place)
+        },
+    )
+}
+
+/// Returns the number of the place that woke `waiter`, if one did.
+#[inline(always)]
+fn register_during(
+    waiter: &Rc<Record>,
+    queues: impl Queues,
+    timeout: &mut Timeout,
+    site: Site,
+    suspend: impl FnOnce(),
+) -> usize {
     let is_timed = !matches!(timeout, Timeout::Never);
     let count_descriptor_wait = |change: isize| {
         if site.reason == Reason::Descriptor {
@@ -79,41 +105,131 @@ pub(crate) fn wait<'q>(
         }
     };
 
-    me.reason.set(site.reason);
-    me.waits_at.set(site.location);
-    me.woken_by.set(Cause::Queue);
+    waiter.reason.set(site.reason);
+    waiter.waits_at.set(site.location);
     if is_timed {
-        with_scheduler(|s| {
-            s.arm_timer(&me.alarm, *timeout, || TimerOwner::Coroutine(Rc::clone(&me)))
-        });
+        let owner = || TimerOwner::Coroutine(Rc::clone(waiter));
+        with_scheduler(
+            #[inline(always)]
+            |s| s.arm_timer(&waiter.alarm, *timeout, owner),
+        );
     }
     count_descriptor_wait(1);
-    me.park(queues.into_iter());
+    let place = queues.stand_in(waiter, suspend);
     count_descriptor_wait(-1);
-    if is_timed && let Some(deadline) = with_scheduler(|s| s.timers.disarm(&me.alarm)) {
+    if is_timed && let Some(deadline) = with_scheduler(|s| s.timers.disarm(&waiter.alarm)) {
         *timeout = Timeout::At(deadline);
     }
-    me.unwind_if_released();
+    place
+}
 
-    match me.woken_by.get() {
-        Cause::Queue => Ok(Woken::ByQueue),
+#[inline(always)]
+fn result_of_wait(waiter: &Record, place: usize) -> Result<Woken, Cancelled> {
+    match waiter.woken_by() {
+        Cause::Grant => Ok(Woken::Granted(place)),
+        Cause::Notice => Ok(Woken::Notified),
         Cause::Timer => Ok(Woken::TimedOut),
-        Cause::Cancellation => Err(Cancelled),
+        Cause::Cancellation => Err(fail(waiter)),
     }
 }
 
-/// Starts an operation that may complete without waiting: lets others run if `me` has had its
-/// share, and fails if it is cancelled.
-#[inline]
-pub(super) fn begin_operation(me: Running<'_>) -> Result<(), Cancelled> {
-    yielding::spend(me);
-    if me.cancelled.get() { Err(Cancelled) } else { Ok(()) }
+/// For a coroutine that must not suspend, and for the thread. The timeout goes by value, so that
+/// the caller need not keep it in memory.
+#[cold]
+#[inline(never)]
+fn wait_unsuspended(
+    queues: impl Queues,
+    mut timeout: Timeout,
+    site: Site,
+    pass_on: impl FnOnce(usize),
+) -> (Result<Woken, Cancelled>, Timeout) {
+    if let Some(cancelled) = refuse() {
+        return (Err(cancelled), timeout);
+    }
+    let thread = outside::record(format_args!("wait at {} {}", site.location, site.reason));
+    let turner = Turner::claim("a wait").unwrap_or_else(|error| panic!("{error}"));
+    let mut turned = Ok(Ok(()));
+    let turn = || turner.turn_until(|| thread.status() != Status::Waiting);
+    let block = || thread.block(|| turned = panic::catch_unwind(AssertUnwindSafe(turn)));
+    let place = register_during(&thread, queues, &mut timeout, site, block);
+    if !matches!(turned, Ok(Ok(()))) && thread.woken_by() == Cause::Grant {
+        pass_on(place);
+    }
+    match turned {
+        Ok(Ok(())) => (result_of_wait(&thread, place), timeout),
+        Ok(Err(error)) => panic!("{error}"),
+        Err(panic) => panic::resume_unwind(panic),
+    }
 }
 
-/// A failing wait spends budget too, so that code which ignores the error cannot freeze the loop.
+/// `None` if the caller is the thread, and may wait.
+fn refuse() -> Option<Cancelled> {
+    with_running(|running| {
+        let Some(me) = running else { return check_thread().err() };
+        me.refuse_foreign_stack();
+        // A failing wait spends budget too, so code that ignores the error cannot freeze the loop.
+        yielding::spend(Cost::SystemCall);
+        Some(fail(&me))
+    })
+}
+
 #[cold]
-fn refuse(me: Running<'_>) -> Cancelled {
-    me.refuse_foreign_stack();
-    yielding::spend(me);
+fn fail(waiter: &Record) -> Cancelled {
+    waiter.blame_cancellation();
     Cancelled
+}
+
+/// Starts an operation that may complete without waiting: lets others run if the caller has had
+/// its share, and fails if it is cancelled.
+#[inline(always)]
+pub(crate) fn begin_operation(cost: Cost) -> Result<(), Cancelled> {
+    with_running(
+        #[inline(always)]
+        |running| {
+            let Some(me) = running else { return check_thread() };
+            yielding::spend(cost);
+            if me.is_cancelled() { Err(fail(&me)) } else { Ok(()) }
+        },
+    )
+}
+
+/// Nothing turns the loop while the thread runs, so it has to look at its deadlines itself.
+#[cold]
+fn check_thread() -> Result<(), Cancelled> {
+    let Some(thread) = outside::record_in_use() else { return Ok(()) };
+    with_scheduler(|scheduler| scheduler.expire_deadlines_of(&thread, scheduler.timers.stamp()));
+    if thread.is_cancelled() { Err(fail(&thread)) } else { Ok(()) }
+}
+
+/// For a long computation to call now and then: fails if the caller is cancelled, and lets other
+/// coroutines run if it has held the loop for a quarter of a millisecond.
+///
+/// Each call reads the clock, so make one every few microseconds at most.
+///
+/// # Errors
+///
+/// If the caller is cancelled. For a [`timeout`](crate::timeout), that counts as a wait cut short.
+///
+/// # Examples
+///
+/// ```
+/// use std::time::Duration;
+///
+/// coloop::run(|| {
+///     let endless = coloop::timeout(Duration::from_millis(2), || {
+///         while coloop::checkpoint().is_ok() {
+///             std::hint::black_box((0..10_000_u64).sum::<u64>());
+///         }
+///     });
+///     assert_eq!(endless, Err(coloop::Elapsed));
+/// });
+/// ```
+#[doc(alias = "check_cancelled")]
+pub fn checkpoint() -> Result<(), Cancelled> {
+    with_running(|running| {
+        let Some(me) = running else { return check_thread() };
+        yielding::spend(Cost::Unknown);
+        with_scheduler(|it| it.expire_deadlines_of(&me, it.timers.last_stamp()));
+        if me.is_cancelled() { Err(fail(&me)) } else { Ok(()) }
+    })
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::thread;
 
+use super::budget::Cost;
 use super::scheduler::{schedule, with_scheduler};
 use crate::coroutine::{Running, Status, with_running};
 
@@ -44,15 +45,19 @@ fn make_way(me: Running<'_>) {
 }
 
 /// Counts an operation that need not suspend, and yields if the quantum is used up.
-#[inline]
-pub(super) fn spend(me: Running<'_>) {
-    if with_scheduler(|scheduler| scheduler.quantum.count_operation()) {
-        yield_if_time_is_up(me);
+#[inline(always)]
+pub(super) fn spend(cost: Cost) {
+    if with_scheduler(|scheduler| scheduler.quantum.charge(cost)) {
+        yield_if_time_is_up();
     }
 }
 
 #[cold]
-fn yield_if_time_is_up(me: Running<'_>) {
+fn yield_if_time_is_up() {
+    with_running(|running| running.map(check_quantum));
+}
+
+fn check_quantum(me: Running<'_>) {
     let must_yield = with_scheduler(|scheduler| {
         // A program that has no use for the loop may never turn it. A released coroutine
         // that runs on has to suspend in order to be unwound again.

@@ -2,6 +2,7 @@
 //!
 //! A coroutine *reserves* a stack when it is created, which is where errors show, and picks one
 //! when it first runs. So any number of coroutines that never suspend share one hot stack.
+#![allow(unsafe_code)]
 
 mod chunk;
 mod pool;
@@ -11,11 +12,13 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
+use std::num::NonZeroUsize;
 
 use corosensei::stack::StackPointer;
 
 use self::pool::Pool;
 pub(crate) use self::size::StackSize;
+use crate::sys::cpu::CACHE_LINE;
 use crate::sys::thread_state::{self, ExitHook};
 
 struct Pools {
@@ -109,12 +112,12 @@ impl Reservation {
         {
             mem::forget(self);
             with_pool(StackSize::DEFAULT, Pool::unreserve);
-            return Ok(Stack { top, size, _this_thread: PhantomData });
+            return Ok(Stack::new(top, size));
         }
         let top = with_pool(size, Pool::take)?;
         mem::forget(self);
         let top = StackPointer::new(top).expect("no stack ends at address zero");
-        Ok(Stack { top, size, _this_thread: PhantomData })
+        Ok(Stack::new(top, size))
     }
 }
 
@@ -132,30 +135,51 @@ fn grow(size: StackSize) -> io::Result<()> {
 }
 
 /// A stack in use. Dropping it returns it to the pool.
-pub(crate) struct Stack {
-    top: StackPointer,
-    size: StackSize,
-    _this_thread: PhantomData<*const ()>,
-}
+///
+/// It is one word, since every record has one: the top, which is aligned to a cache line, plus the
+/// size class, plus `ALIAS`.
+pub(crate) struct Stack(NonZeroUsize, PhantomData<*const ()>);
 
 impl Stack {
+    const ALIAS: usize = StackSize::CLASSES;
+
+    #[inline]
+    fn new(top: StackPointer, size: StackSize) -> Self {
+        Self(top | size.class(), PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn top(&self) -> usize {
+        self.0.get() & !(CACHE_LINE - 1)
+    }
+
     #[inline]
     pub(crate) fn size(&self) -> StackSize {
-        self.size
+        StackSize::of_class(self.0.get())
+    }
+
+    /// The same stack, but dropping the result does nothing.
+    ///
+    /// # Safety
+    ///
+    /// The result may be used only while `self` lives and no other frames are on it.
+    #[inline]
+    pub(crate) unsafe fn alias(&self) -> Self {
+        Self(self.0 | Self::ALIAS, PhantomData)
     }
 }
 
 // SAFETY: `Chunk::take` guards a slot before handing it out, the pool neither hands it out again
 // nor discards or unmaps it before it is given back, and tops are aligned to a cache line.
-#[allow(unsafe_code)]
 unsafe impl corosensei::stack::Stack for Stack {
     #[inline]
     fn base(&self) -> StackPointer {
-        self.top
+        // SAFETY: no stack ends at address zero.
+        unsafe { StackPointer::new_unchecked(self.top()) }
     }
 
     fn limit(&self) -> StackPointer {
-        let guard = self.size.guard_below(self.top.get());
+        let guard = self.size().guard_below(self.top());
         StackPointer::new(guard.start).expect("no mapping starts at address zero")
     }
 }
@@ -163,12 +187,15 @@ unsafe impl corosensei::stack::Stack for Stack {
 impl Drop for Stack {
     #[inline]
     fn drop(&mut self) {
-        let mut surplus = Some(self.top);
-        if self.size == StackSize::DEFAULT {
+        let (mut surplus, size) = (StackPointer::new(self.top()), self.size());
+        if self.0.get() & Self::ALIAS != 0 {
+            return;
+        }
+        if size == StackSize::DEFAULT {
             surplus = thread_state::with(&POOLS, |pools| pools.hot.replace(surplus));
         }
         if let Some(top) = surplus {
-            with_pool(self.size, |pool| pool.give_back(top.get()));
+            with_pool(size, |pool| pool.give_back(top.get()));
         }
     }
 }

@@ -47,6 +47,12 @@ impl StackSize {
         (0..Self::CLASSES as u8).map(|class| Self { class })
     }
 
+    /// Takes the class from the low bits of `word`.
+    #[inline]
+    pub(super) fn of_class(word: usize) -> Self {
+        Self { class: (word % Self::CLASSES) as u8 }
+    }
+
     #[inline]
     pub(super) fn class(self) -> usize {
         usize::from(self.class) % Self::CLASSES
@@ -72,10 +78,10 @@ impl StackSize {
         (slot + 1) * self.slot_len() - slot % COLOURS * CACHE_LINE
     }
 
-    /// The addresses of the guard of the stack whose top is `top`.
+    /// The addresses of the guard of the stack whose top is `top`, or a few words above it.
     pub(crate) fn guard_below(self, top: usize) -> Range<usize> {
-        let start = top.next_multiple_of(page_size()) - self.slot_len();
-        start..start + GUARD
+        let start = top.next_multiple_of(page_size()).wrapping_sub(self.slot_len());
+        start..start.wrapping_add(GUARD)
     }
 }
 

@@ -1,18 +1,18 @@
 //! Every way to make a coroutine.
 
 use std::io;
-use std::rc::Rc;
 
 use super::join::JoinHandle;
 use super::run::run_to_end;
-use crate::coroutine::{self, Coroutine, Driver, Options};
+use crate::coroutine::{self, Coroutine, Driver, Options, StackChoice};
 use crate::event_loop;
 use crate::stack::StackSize;
 
 /// Runs `f` as a task on this thread's event loop, and returns its result.
 ///
 /// When `f` returns, every other task of the thread is cancelled, so that its waits fail. Any that
-/// is still there 100 ms later is unwound. Either way its destructors run before `run` returns,
+/// is still there 100 ms later, even in a [`shield`](crate::shield), is unwound.
+/// Either way its destructors run before `run` returns,
 /// unless it [cannot be unwound](Coroutine#dropping).
 /// Coroutines driven by hand and [`Item`](crate::Item)s belong to their handles, and stay.
 ///
@@ -75,7 +75,7 @@ pub fn spawn<T: 'static>(f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
 
 #[cold]
 #[track_caller]
-fn cannot_spawn(error: io::Error) -> ! {
+pub(super) fn cannot_spawn(error: io::Error) -> ! {
     panic!("cannot spawn a task: {error}")
 }
 
@@ -137,9 +137,7 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn spawn<T: 'static>(self, f: impl FnOnce() -> T + 'static) -> io::Result<JoinHandle<T>> {
-        let outcome = coroutine::create(self.options(Driver::Loop)?, f)?;
-        event_loop::schedule(Rc::clone(outcome.record()));
-        Ok(JoinHandle::new(outcome))
+        Ok(JoinHandle::start(coroutine::create(self.options(Driver::Loop)?, f)?))
     }
 
     /// As [`co_create`].
@@ -150,6 +148,7 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn co_create(self, f: impl FnOnce() + 'static) -> io::Result<Coroutine> {
+        event_loop::expect_coroutine();
         Coroutine::new(self.options(Driver::Hand)?, f)
     }
 
@@ -168,8 +167,8 @@ impl Builder {
     }
 
     #[inline]
-    fn options(self, driver: Driver) -> io::Result<Options> {
+    pub(super) fn options(self, driver: Driver) -> io::Result<Options> {
         let stack_size = self.stack_size.map_or(Ok(StackSize::DEFAULT), StackSize::at_least)?;
-        Ok(Options { name: self.name, stack_size, driver })
+        Ok(Options { name: self.name, stack: StackChoice::Own(stack_size), driver })
     }
 }

@@ -1,13 +1,12 @@
 //! Waiting for a task's result.
 
 use std::any::Any;
+use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 use std::{error, fmt, io};
 
-use super::run::drive_until_end;
-use crate::coroutine::{Outcome, Panic, Reason, Record, with_running};
-use crate::event_loop::{self, Cancelled, Site, Turner, wait};
-use crate::sys::poll::Events;
+use crate::coroutine::{Outcome, Panic, Place, Reason, Record};
+use crate::event_loop::{self, Cancelled, Site, wait};
 use crate::time::Timeout;
 
 /// The right to a task's result. Dropping it detaches the task, which runs on.
@@ -21,8 +20,10 @@ use crate::time::Timeout;
 pub struct JoinHandle<T>(Outcome<T>);
 
 impl<T> JoinHandle<T> {
+    /// Schedules a new task.
     #[inline]
-    pub(super) fn new(outcome: Outcome<T>) -> Self {
+    pub(super) fn start(outcome: Outcome<T>) -> Self {
+        event_loop::schedule(Rc::clone(outcome.record()));
         Self(outcome)
     }
 
@@ -33,7 +34,7 @@ impl<T> JoinHandle<T> {
     /// # Errors
     ///
     /// If the task panicked, or [`run`](crate::run) had to unwind it. Also if the *caller* is
-    /// cancelled before the task has ended, which detaches the task.
+    /// cancelled before the task has ended, which detaches the task; see [`wait`](Self::wait).
     ///
     /// # Panics
     ///
@@ -50,14 +51,48 @@ impl<T> JoinHandle<T> {
     #[inline(always)]
     #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
-        if !self.is_finished() {
-            wait_for_end(self.0.record());
-        }
+        _ = self.wait();
         self.0.take().ok_or_else(|| JoinError::of(self.0.record()))
     }
 
+    /// Waits for the task to end, and keeps the handle. Unlike with [`join`](Self::join), the
+    /// result can still be had after a wait that was cut short.
+    ///
+    /// # Errors
+    ///
+    /// If the caller is cancelled before the task has ended.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// coloop::run(|| {
+    ///     let task = coloop::spawn(|| coloop::sleep(Duration::MAX).map_or("stopped", |()| "done"));
+    ///     if coloop::timeout(Duration::from_millis(1), || task.wait()).is_err() {
+    ///         task.cancel();
+    ///     }
+    ///     assert_eq!(task.join().unwrap(), "stopped");
+    /// });
+    /// ```
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait(&self) -> Result<(), Cancelled> {
+        if !self.is_finished() {
+            wait(self.place(), &mut Timeout::Never, Site::here(Reason::Join))?;
+        }
+        Ok(())
+    }
+
+    /// Where to be notified of the task's end.
+    #[inline(always)]
+    pub(crate) fn place(&self) -> Place<'_> {
+        self.0.record().joiners.place(0)
+    }
+
     /// Cancels the task: the wait that it is in fails with [`Cancelled`], and so does every later
-    /// one. The task goes on from there, and its result can still be joined.
+    /// one, except inside a [`shield`](crate::shield). The children of its scopes are cancelled too.
+    /// The task goes on from there, and its result can still be joined.
     ///
     /// ```
     /// coloop::run(|| {
@@ -80,33 +115,6 @@ impl<T> JoinHandle<T> {
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "JoinHandle({}: {:?})", self.0.record(), self.0.record().status())
-    }
-}
-
-/// Returns early if the caller is cancelled.
-#[inline(always)]
-#[track_caller]
-fn wait_for_end(task: &Record) {
-    let site = Site::here(Reason::Join);
-    let in_coroutine = with_running(
-        #[inline(always)]
-        |running| {
-            let Some(me) = running else { return false };
-            _ = wait(me, [(&task.joiners, Events::all())], &mut Timeout::Never, site);
-            true
-        },
-    );
-    if !in_coroutine {
-        block_until_end(task);
-    }
-}
-
-#[cold]
-#[track_caller]
-fn block_until_end(task: &Record) {
-    let turner = Turner::claim("JoinHandle::join");
-    if let Err(error) = turner.and_then(|turner| drive_until_end(&turner, task)) {
-        panic!("{error}");
     }
 }
 
@@ -156,7 +164,11 @@ impl fmt::Debug for JoinError {
     }
 }
 
-impl error::Error for JoinError {}
+impl error::Error for JoinError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        self.is_cancelled().then_some(&Cancelled)
+    }
+}
 
 /// A cancelled join becomes `ECANCELED`, as every cancelled wait does.
 impl From<JoinError> for io::Error {

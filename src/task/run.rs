@@ -5,8 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::deadlock;
-use crate::coroutine::{self, Options, Record};
+use crate::coroutine::{self, Options, Record, Status};
 use crate::event_loop::{self, Turner};
 use crate::time::Moment;
 
@@ -18,8 +17,8 @@ pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Resu
     let turner = Turner::claim("run")?;
     coroutine::create_borrowing(options, f, |main| {
         event_loop::schedule(Rc::clone(main.record()));
-        let driven =
-            panic::catch_unwind(AssertUnwindSafe(|| drive_until_end(&turner, main.record())));
+        let has_ended = || main.record().status().has_ended();
+        let driven = panic::catch_unwind(AssertUnwindSafe(|| turner.turn_until(has_ended)));
         if cfg!(panic = "abort")
             && let Ok(Err(error)) = &driven
         {
@@ -42,17 +41,6 @@ pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Resu
     })?
 }
 
-#[inline]
-pub(super) fn drive_until_end(turner: &Turner, task: &Record) -> io::Result<()> {
-    while !task.status().has_ended() {
-        if turner.is_stuck() {
-            return Err(deadlock::report());
-        }
-        turner.turn(None)?;
-    }
-    Ok(())
-}
-
 /// Cancels the tasks, those that they spawn meanwhile too, and runs them for the grace period.
 fn drain(turner: &Turner) -> io::Result<()> {
     let mut deadline = None;
@@ -62,7 +50,10 @@ fn drain(turner: &Turner) -> io::Result<()> {
             return Ok(());
         }
         tasks.into_iter().for_each(|task| event_loop::cancel(&task));
-        turner.turn(Some(Moment::PAST))?;
+        if turner.is_stuck() {
+            return Ok(());
+        }
+        turner.turn(deadline.or(Some(Moment::PAST)))?;
         // Counted from here, so that it does not matter how many tasks the first turn had to wake.
         deadline.get_or_insert_with(|| Moment::now().plus(GRACE));
     }
@@ -80,6 +71,7 @@ fn unwind_tasks() {
 
 fn live_tasks() -> Vec<Rc<Record>> {
     let mut records = coroutine::live();
-    records.retain(|record| record.is_task());
+    // One can be running only on a stack that has been leaked.
+    records.retain(|record| record.is_task() && record.status() != Status::Running);
     records
 }

@@ -37,6 +37,11 @@ impl Alarm {
     pub(crate) fn is_armed(&self) -> bool {
         self.phase.get() != Phase::Off
     }
+
+    /// Whether it has been stamped, and its deadline has come even if its tick has not.
+    pub(crate) fn is_due(&self, now: Moment) -> bool {
+        self.phase.get() == Phase::InWheel && self.nanos.get() <= now.0
+    }
 }
 
 /// A shared handle to the owner of an [`Alarm`]. Dropping one must not use the timers.
@@ -47,11 +52,16 @@ pub(crate) trait Timed: Clone {
 pub(crate) struct Timers<T> {
     wheel: RefCell<Wheel<T>>,
     unstamped: RefCell<Vec<T>>,
+    last_stamp: Cell<Moment>,
 }
 
 impl<T: Timed> Timers<T> {
     pub(crate) const fn new() -> Self {
-        Self { wheel: RefCell::new(Wheel::new()), unstamped: RefCell::new(Vec::new()) }
+        Self {
+            wheel: RefCell::new(Wheel::new()),
+            unstamped: RefCell::new(Vec::new()),
+            last_stamp: Cell::new(Moment::PAST),
+        }
     }
 
     /// Sets `alarm`, which must be disarmed. `owner` gives the handle to return when it expires.
@@ -95,6 +105,7 @@ impl<T: Timed> Timers<T> {
     /// Reads the clock and moves the noted alarms to the wheel.
     pub(crate) fn stamp(&self) -> Moment {
         let now = Moment::now();
+        self.last_stamp.set(now);
         let mut wheel = self.wheel.borrow_mut();
         for owner in self.unstamped.borrow_mut().drain(..) {
             let alarm = owner.alarm();
@@ -108,6 +119,12 @@ impl<T: Timed> Timers<T> {
             alarm.key.set(wheel.insert(Moment(alarm.nanos.get()).tick_due(), owner.clone()));
         }
         now
+    }
+
+    /// A moment that has passed, and while the loop turns, not long ago.
+    #[inline]
+    pub(crate) fn last_stamp(&self) -> Moment {
+        self.last_stamp.get()
     }
 
     /// A moment before which no alarm expires.

@@ -9,17 +9,19 @@ use crate::coroutine::{self, Reason, Record, Status};
 const MOST_LISTED: usize = 32;
 
 pub(super) fn report() -> io::Error {
-    let records = coroutine::live();
+    let mut records = coroutine::live();
+    // That is the thread, when it turns the loop in a region and not in a wait.
+    records.retain(|record| record.status() != Status::Running);
     let awaited_by: HashMap<*const Record, &Rc<Record>> = records
         .iter()
-        .filter_map(|record| Some((Rc::as_ptr(&record.joiners.first()?), record)))
+        .filter_map(|record| Some((record.joiners.first_address()?, record)))
         .collect();
     let describe = |record: &Rc<Record>| {
         let place = record.waits_at.get();
         match (record.status(), record.reason.get(), awaited_by.get(&Rc::as_ptr(record))) {
             (Status::Suspended, ..) => format!("{record} waits for co_resume"),
             (_, Reason::Join, Some(task)) => format!("{record} waits at {place} to join {task}"),
-            _ => format!("{record} waits at {place} with no descriptor and no timeout"),
+            (_, reason, _) => format!("{record} waits at {place} {reason}"),
         }
     };
 

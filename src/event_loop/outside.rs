@@ -1,0 +1,48 @@
+//! Waiting on the thread's own stack.
+//!
+//! There, a wait for a descriptor or for time simply blocks. But one that only a coroutine can end,
+//! or that is inside a region, turns the loop until it is over. A record then stands for the thread,
+//! so that queues, timers and regions need not know the difference. Callbacks cannot do that, since
+//! the loop is already being turned, and they are outside the thread's regions.
+
+use std::fmt;
+use std::rc::Rc;
+
+use super::scheduler::{with_open_scheduler, with_scheduler};
+use crate::coroutine::{self, Record, with_running};
+
+/// Whether a wait for a descriptor or for time has to block the thread.
+#[inline(always)]
+pub(super) fn must_block() -> bool {
+    with_running(|running| running.is_none()) && record_in_use().is_none()
+}
+
+/// The thread's record, if the caller, who must not be in a coroutine, is in a region.
+#[cold]
+pub(super) fn record_in_use() -> Option<Rc<Record>> {
+    with_scheduler(|scheduler| {
+        scheduler.thread_record.borrow().upgrade().filter(|_| !scheduler.is_claimed.get())
+    })
+}
+
+/// The thread's record, for a caller that is not in a coroutine and wants to do `what`.
+///
+/// # Panics
+///
+/// In a callback.
+#[cold]
+#[track_caller]
+pub(super) fn record(what: fmt::Arguments<'_>) -> Rc<Record> {
+    assert!(
+        !with_scheduler(|scheduler| scheduler.is_claimed.get()),
+        "cannot {what} inside a callback: event loops do not nest; spawn a task"
+    );
+    let create = || {
+        with_open_scheduler(|scheduler| {
+            let record = coroutine::thread_record()?;
+            scheduler.thread_record.replace(Rc::downgrade(&record));
+            Ok(record)
+        })
+    };
+    record_in_use().map_or_else(create, Ok).unwrap_or_else(|error| panic!("{error}"))
+}

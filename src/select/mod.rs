@@ -1,0 +1,98 @@
+//! Waiting for the first of several things. The [`select!`](crate::select!) macro is the usual way
+//! in, and this module has its arms.
+//!
+//! | Arm | Is ready when | Gives |
+//! |---|---|---|
+//! | [`recv`] | a message can be had, or the channel is closed | `Option<T>` |
+//! | [`send`] | the message can be sent, or the channel is closed | `Result<(), SendError<T>>` |
+//! | [`ready`] | a descriptor has events | `io::Result<Events>` |
+//! | [`finished`] | a task has ended | `()` |
+//! | [`after`], [`at`] | time has passed | `()` |
+//! | `Option` of one of these | it is `Some`, and that is ready | what that gives |
+//! | `&mut` slice of one of these | any is ready | its index, and what it gives |
+//!
+//! Exactly one arm takes effect. If several are ready, each is equally likely. Otherwise the caller
+//! queues for all at once, and the first to serve it wins.
+//!
+//! ```
+//! use coloop::{select, sync};
+//!
+//! coloop::run(|| {
+//!     let (senders, receivers): (Vec<_>, Vec<_>) = (0..64).map(|_| sync::channel(1)).unzip();
+//!     let mut arms: Vec<_> = receivers.iter().map(select::recv).collect();
+//!     senders[40].send("hello").unwrap();
+//!     assert_eq!(select::wait(&mut arms[..]), Ok((40, Some("hello"))));
+//! });
+//! ```
+
+mod arms;
+mod choose;
+mod compose;
+mod protocol;
+
+pub use self::arms::{
+    After, At, Finished, Ready, Recv, Send, after, at, finished, ready, recv, send,
+};
+pub use self::choose::wait;
+pub use self::compose::Either;
+pub use self::protocol::Arms;
+
+/// Waits until one of several [arms](mod@crate::select) is ready, lets only that one take effect,
+/// and evaluates its body.
+///
+/// Each arm is `pattern = arm => body`, with commas between. The pattern must match whatever the
+/// arm gives. The arms' borrows have ended by the time a body runs, and it may `break`, `return` or
+/// use `?`.
+///
+/// The result is `Ok` with the value of the body, or `Err(`[`Cancelled`](crate::Cancelled)`)` if
+/// the caller was cancelled before any arm took effect.
+///
+/// ```
+/// use std::time::Duration;
+/// use coloop::{select, sync};
+///
+/// coloop::run(|| {
+///     let (sender, numbers) = sync::channel(0);
+///     let worker = coloop::spawn(move || sender.send(7).map(|()| sender));
+///     let mut sum = 0;
+///     let outcome = loop {
+///         select! {
+///             number = select::recv(&numbers) => sum += number.unwrap(),
+///             () = select::finished(&worker) => break worker.join(),
+///             () = select::after(Duration::from_secs(60)) => panic!("a minute of silence"),
+///         }?;
+///     };
+///     assert!(sum == 7 && outcome.is_ok());
+///     Ok::<(), coloop::Cancelled>(())
+/// })?;
+/// # Ok::<(), coloop::Cancelled>(())
+/// ```
+#[macro_export]
+macro_rules! select {
+    (@arms $only:expr) => { $only };
+    (@arms $first:expr, $($rest:expr),+) => { ($first, $crate::select!(@arms $($rest),+)) };
+
+    (@bodies $chosen:ident, $pattern:pat => $body:expr) => {{
+        let $pattern = $chosen;
+        $body
+    }};
+    (@bodies $chosen:ident, $pattern:pat => $body:expr, $($patterns:pat => $bodies:expr),+) => {
+        match $chosen {
+            $crate::select::Either::Left($pattern) => $body,
+            $crate::select::Either::Right($chosen) => {
+                $crate::select!(@bodies $chosen, $($patterns => $bodies),+)
+            }
+        }
+    };
+
+    ($($pattern:pat = $arm:expr => $body:expr),+ $(,)?) => {{
+        let chosen = $crate::select::wait($crate::select!(@arms $($arm),+));
+        match chosen {
+            #[allow(unreachable_code, clippy::diverging_sub_expression)]
+            ::core::result::Result::Ok(chosen) => ::core::result::Result::Ok(
+                $crate::select!(@bodies chosen, $($pattern => $body),+)
+            ),
+            ::core::result::Result::Err(cancelled) => ::core::result::Result::Err(cancelled),
+        }
+    }};
+}

@@ -1,0 +1,215 @@
+//! What the ends of a channel share.
+//!
+//! Every message is in here, and never on a waiter's stack, which may move. So whoever wakes a
+//! waiter completes its operation on the spot, and a later cancellation cannot undo half of it.
+//!
+//! ```text
+//! parked, one for each waiting sender --> messages: [ up to `capacity` | promised ] --> front
+//! ```
+//!
+//! A *promised* message is set aside for a receiver that has been woken and has not run yet. It
+//! does not count against the capacity, which is how a rendezvous works. Receivers wait only while
+//! there is nothing to take, and senders only while there is no room.
+//!
+//! No message is dropped while a cell is borrowed, since its destructor may use the channel.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::mem;
+
+use slab::Slab;
+
+use super::error::{TryRecvError, TrySendError};
+use crate::coroutine::{Place, Token, WaitQueue};
+use crate::event_loop::{grant_first, notify_all};
+
+/// How much room an empty channel keeps after a burst, unless its capacity needs more.
+const KEPT_BYTES: usize = 64 << 10;
+
+pub(crate) struct Channel<T> {
+    messages: RefCell<VecDeque<T>>,
+    promised: Cell<usize>,
+    capacity: usize,
+    is_closed: Cell<bool>,
+    waiting_receivers: WaitQueue,
+    /// Their tokens are keys of `parked`.
+    waiting_senders: WaitQueue,
+    /// `None` once a receiver has taken the message. Only its sender frees an entry.
+    parked: RefCell<Slab<Option<T>>>,
+    pub(super) senders: Cell<usize>,
+    pub(super) receivers: Cell<usize>,
+}
+
+impl<T> Channel<T> {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self {
+            messages: RefCell::default(),
+            promised: Cell::new(0),
+            capacity,
+            is_closed: Cell::new(false),
+            waiting_receivers: WaitQueue::new(),
+            waiting_senders: WaitQueue::new(),
+            parked: RefCell::default(),
+            senders: Cell::new(0),
+            receivers: Cell::new(0),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.messages.borrow().len() - self.promised.get()
+    }
+
+    pub(super) fn capacity(&self) -> Option<usize> {
+        (self.capacity != usize::MAX).then_some(self.capacity)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.get()
+    }
+
+    pub(super) fn close(&self) {
+        self.is_closed.set(true);
+        notify_all(&self.waiting_receivers);
+        notify_all(&self.waiting_senders);
+    }
+
+    /// For when there are no receivers.
+    pub(super) fn drop_messages(&self) {
+        drop(self.messages.take());
+    }
+
+    /// Whether `try_send` would not say `Full`.
+    #[inline]
+    pub(crate) fn can_send(&self) -> bool {
+        self.len() < self.capacity
+            || self.is_closed()
+            || self.waiting_receivers.first_token().is_some()
+    }
+
+    /// Whether `try_recv` would not say `Empty`.
+    #[inline]
+    pub(crate) fn can_recv(&self) -> bool {
+        self.len() > 0 || self.is_closed() || self.waiting_senders.first_token().is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
+        if self.is_closed() {
+            return Err(TrySendError::Closed(message));
+        }
+        if grant_first(&self.waiting_receivers).is_some() {
+            self.promised.update(|promised| promised + 1);
+        } else if self.len() >= self.capacity {
+            return Err(TrySendError::Full(message));
+        }
+        self.messages.borrow_mut().push_back(message);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_recv(&self) -> Result<T, TryRecvError> {
+        if !self.waiting_senders.is_empty() {
+            self.admit_sender();
+        }
+        if self.len() == 0 {
+            return Err(if self.is_closed() { TryRecvError::Closed } else { TryRecvError::Empty });
+        }
+        Ok(match self.promised.get() {
+            0 => self.pop(),
+            promised => self.take_at(promised),
+        })
+    }
+
+    /// Where to wait for a promise.
+    #[inline(always)]
+    pub(crate) fn receiver_place(&self) -> Place<'_> {
+        self.waiting_receivers.place(0)
+    }
+
+    /// For a receiver that has been granted a message.
+    #[inline(always)]
+    pub(crate) fn take_promised(&self) -> T {
+        self.promised.update(|promised| promised - 1);
+        self.pop()
+    }
+
+    /// For a receiver that has been granted a message and will never take it.
+    #[cold]
+    pub(crate) fn pass_promise_on(&self) {
+        if grant_first(&self.waiting_receivers).is_none() {
+            self.promised.update(|promised| promised - 1);
+        }
+    }
+
+    /// Leaves `message` where a receiver can take it while its sender waits.
+    #[inline]
+    pub(crate) fn park(&self, message: T) -> Parked<'_, T> {
+        let key = self.parked.borrow_mut().insert(Some(message));
+        Parked { channel: self, key: key.try_into().expect("at most 2^32 senders wait") }
+    }
+
+    /// Completes the longest waiting send, if there is room once one message has been taken.
+    #[inline]
+    fn admit_sender(&self) {
+        if self.len() <= self.capacity
+            && let Some(key) = grant_first(&self.waiting_senders)
+        {
+            let message = self.parked.borrow_mut()[key as usize].take();
+            self.messages.borrow_mut().push_back(message.expect("a waiting sender has a message"));
+        }
+    }
+
+    #[inline(always)]
+    fn pop(&self) -> T {
+        let mut messages = self.messages.borrow_mut();
+        if messages.capacity() > KEPT_BYTES / size_of::<T>().max(1) && messages.len() == 1 {
+            self.shrink(&mut messages);
+        }
+        messages.pop_front().expect("there is a message")
+    }
+
+    #[cold]
+    fn take_at(&self, index: usize) -> T {
+        self.messages.borrow_mut().remove(index).expect("there is a message")
+    }
+
+    #[cold]
+    fn shrink(&self, messages: &mut VecDeque<T>) {
+        if self.capacity().is_none() {
+            messages.shrink_to(KEPT_BYTES / size_of::<T>().max(1));
+        }
+    }
+}
+
+/// The message of a sender that waits. Dropping this drops the message, if no receiver has it.
+pub(crate) struct Parked<'a, T> {
+    channel: &'a Channel<T>,
+    key: Token,
+}
+
+impl<'a, T> Parked<'a, T> {
+    /// Where to wait for a receiver to take the message.
+    #[inline]
+    pub(crate) fn place(&self) -> Place<'a> {
+        self.channel.waiting_senders.place(self.key)
+    }
+
+    /// The message, if no receiver has taken it.
+    #[inline]
+    pub(crate) fn withdraw(self) -> Option<T> {
+        mem::ManuallyDrop::new(self).remove()
+    }
+
+    #[inline]
+    fn remove(&self) -> Option<T> {
+        self.channel.parked.borrow_mut().remove(self.key as usize)
+    }
+}
+
+impl<T> Drop for Parked<'_, T> {
+    fn drop(&mut self) {
+        drop(self.remove());
+    }
+}
