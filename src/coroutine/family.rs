@@ -9,7 +9,6 @@ use super::outcome::Panic;
 use super::queue::WaitQueue;
 use super::record::{Record, Status};
 use super::region::{Culprit, Region};
-use super::run_queue::RunQueue;
 
 pub(crate) struct Family {
     /// The parent's region, which it is in for as long as there are children.
@@ -82,18 +81,18 @@ impl Family {
 }
 
 impl Membership {
-    /// For a coroutine that has ended. Appends to `woken` whoever that wakes.
-    pub(super) fn end(&self, woken: &RunQueue) {
+    /// For a coroutine that has ended.
+    pub(super) fn end(&self) {
         let Some((family, key)) = self.0.take() else { return };
         let child = family.children.borrow_mut().remove(key);
         if child.holds_stack() {
             family.leaked.set(Some(child));
         } else if child.status() == Status::Panicked {
             family.panicked.borrow_mut().push(child);
-            family.region.cancel(woken);
+            family.region.cancel();
         }
         if family.len() == 0 {
-            family.parent.notify_all(woken);
+            family.parent.notify_all();
         }
     }
 }

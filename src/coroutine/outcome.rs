@@ -5,6 +5,7 @@
 //! | The coroutine | The slot holds |
 //! |---|---|
 //! | has not started | the closure |
+//! | has lost its shared stack to another | its frames |
 //! | is `Finished`, and its result is wanted | the result |
 //! | is `Panicked`, and its panic is wanted | the [`Panic`] |
 //! | otherwise | nothing |
@@ -46,7 +47,7 @@ enum Action {
 }
 
 pub(super) struct Body {
-    slot: Slot,
+    pub(super) slot: Slot,
     /// `consume_closure` for the types of this coroutine.
     consume: Cell<unsafe fn(&Record, Action) -> Status>,
 }
@@ -119,7 +120,7 @@ pub(crate) unsafe fn create_unchecked<F: FnOnce() -> T, T>(
     };
     let record = registry::vacant(options.name)?;
     if let StackChoice::Shared(stack) = options.stack {
-        record.tenancy.begin(stack);
+        record.shared_stack.set(Some(stack));
     }
     record.body.slot.put(f);
     record.body.consume.set(consume_closure::<F, T>);
@@ -139,11 +140,11 @@ pub(crate) unsafe fn create_unchecked<F: FnOnce() -> T, T>(
 /// The slot must hold an `F`.
 unsafe fn consume_closure<F: FnOnce() -> T, T>(record: &Record, action: Action) -> Status {
     // SAFETY: the caller's promise.
-    let take_closure = || unsafe { record.body.slot.take::<F>() };
+    let take = |record: &Record| unsafe { record.body.slot.take::<F>() };
     if action == Action::Drop {
-        return record.drop_unused(&mut || drop(take_closure()));
+        return record.drop_unused(move |record| drop(take(record)));
     }
-    match panic::catch_unwind(AssertUnwindSafe(|| record.keep_result(take_closure()()))) {
+    match panic::catch_unwind(AssertUnwindSafe(|| record.keep_result(take(record)()))) {
         Ok(()) => Status::Finished,
         Err(panic) => record.end_unwound(panic),
     }
@@ -205,8 +206,9 @@ impl Record {
     }
 
     #[cold]
-    fn drop_unused(&self, drop_closure: &mut dyn FnMut()) -> Status {
-        match panic::catch_unwind(AssertUnwindSafe(drop_closure)) {
+    #[inline(never)]
+    fn drop_unused(&self, drop_closure: impl FnOnce(&Self)) -> Status {
+        match panic::catch_unwind(AssertUnwindSafe(|| drop_closure(self))) {
             Ok(()) => Status::Released,
             // A closure is dropped on the stack of whoever drops it, and this unwind is that one's.
             Err(panic) if is_release(&*panic) => panic::resume_unwind(panic),

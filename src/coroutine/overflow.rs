@@ -3,6 +3,7 @@
 use std::io::{self, Cursor, Write};
 
 use super::switch;
+use crate::stack::StackSize;
 use crate::sys::fault;
 
 pub(super) fn report_on_this_thread() -> io::Result<()> {
@@ -13,7 +14,7 @@ pub(super) fn report_on_this_thread() -> io::Result<()> {
 fn abort_if_in_guard(address: usize) {
     // A resumer still pushes a few words after it has made the other coroutine the running one.
     switch::for_each_running(|record| {
-        let size = record.context.stack_size.get();
+        let size = StackSize::of_reach(record.context.reach.get());
         if !size.guard_below(record.stack_top()).contains(&address) {
             return;
         }

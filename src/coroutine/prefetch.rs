@@ -12,7 +12,7 @@ impl Running<'_> {
     /// Notes how many cache lines deep the stack is, ahead of a wait.
     #[inline(always)]
     pub(crate) fn note_depth(self) {
-        self.context.depth.set((self.bytes_below_top() / CACHE_LINE) as u16);
+        self.depth.set((self.bytes_below_top() / CACHE_LINE) as u16);
     }
 }
 
@@ -26,7 +26,7 @@ impl Record {
     #[inline]
     pub(super) fn prefetch_innermost_frames(&self) {
         // The switch and the system calls go a little deeper than the wait.
-        let lines = usize::from(self.context.depth.get()) + 2;
+        let lines = usize::from(self.depth.get()) + 2;
         prefetch(self.stack_top().wrapping_sub(lines * CACHE_LINE), 6);
     }
 }

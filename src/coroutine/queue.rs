@@ -12,11 +12,10 @@
 
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop, offset_of};
-use std::ptr;
 use std::rc::Rc;
+use std::{hint, ptr};
 
 use super::record::{Cause, Record, Status};
-use super::run_queue::RunQueue;
 use super::spares::Spares;
 use crate::sys::cpu::prefetch;
 
@@ -33,8 +32,8 @@ pub(super) fn free_spare_nodes() {
 pub(crate) type Token = u32;
 
 pub(super) struct Node {
+    /// Both point to the node itself while it is unlinked, as they do when it is alone in a queue.
     previous: Cell<*const Node>,
-    /// Null unless the node is linked. The other fields mean nothing then.
     next: Cell<*const Node>,
     token: Cell<Token>,
     /// `IN_RECORD`, or the caller's number for the place of an [`ExtraNode`].
@@ -47,20 +46,31 @@ const IN_RECORD: u32 = u32::MAX;
 #[repr(C)]
 struct ExtraNode {
     node: Node,
-    owner: *const Record,
-    queue: *const WaitQueue,
+    owner: Cell<*const Record>,
+    /// Null if its number has no place.
+    queue: Cell<*const WaitQueue>,
 }
 
 impl Node {
     pub(super) fn in_record() -> Self {
-        Self::unlinked(IN_RECORD)
+        Self::at(ptr::null(), IN_RECORD)
     }
 
     #[inline]
-    fn unlinked(number: u32) -> Self {
-        let null = || Cell::new(ptr::null());
-        Self { previous: null(), next: null(), token: Cell::new(0), number }
+    fn at(address: *const Self, number: u32) -> Self {
+        Self { previous: Cell::new(address), next: Cell::new(address), token: Cell::new(0), number }
     }
+}
+
+/// Completes `Node::in_record`, once the record has its address.
+pub(super) fn place_node(record: &Rc<Record>) {
+    record.node.previous.set(node_of(record));
+    record.node.next.set(node_of(record));
+}
+
+#[inline(always)]
+fn node_of(record: &Rc<Record>) -> *const Node {
+    Rc::as_ptr(record).wrapping_byte_add(offset_of!(Record, node)).cast()
 }
 
 /// The record that `node` stands for, as from `Rc::as_ptr`.
@@ -75,7 +85,7 @@ unsafe fn owner_of(node: *const Node) -> *const Record {
         if (*node).number == IN_RECORD {
             node.byte_sub(offset_of!(Record, node)).cast()
         } else {
-            (*node.cast::<ExtraNode>()).owner
+            (*node.cast::<ExtraNode>()).owner.get()
         }
     }
 }
@@ -90,9 +100,15 @@ impl WaitQueue {
         Self { head: Cell::new(ptr::null()) }
     }
 
+    /// For a queue whose wakers ignore tokens.
     #[inline(always)]
-    pub(crate) fn place(&self, token: Token) -> Place<'_> {
-        Place { queue: self, token }
+    pub(crate) fn place(&self) -> Place<'_> {
+        Place { queue: self, token: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn place_with(&self, token: Token) -> Place<'_> {
+        Place { queue: self, token: Some(token) }
     }
 
     /// If not, its waiters may still all have been woken by something else.
@@ -120,23 +136,43 @@ impl WaitQueue {
         self.first_waiting().map(|node| unsafe { (*node).token.get() })
     }
 
-    /// Appends the longest waiter to `woken`, and returns its token. The caller then owes it
+    /// Wakes the longest waiter, and returns its token. The caller then owes it
     /// whatever it waits for.
     #[inline(always)]
-    pub(crate) fn grant_first(&self, woken: &RunQueue) -> Option<Token> {
-        let node = self.first_waiting()?;
-        // SAFETY: it is linked in this queue.
+    pub(crate) fn grant_first(&self) -> Option<Token> {
+        let head = self.head.get();
+        // SAFETY: the head is linked in this queue.
         unsafe {
-            let token = (*node).token.get();
-            self.wake(node, Cause::Grant, woken);
+            let Some(node) = head.as_ref() else {
+                hint::cold_path();
+                return None;
+            };
+            if node.number != IN_RECORD || (*owner_of(head)).status() != Status::Waiting {
+                return self.grant_to_any();
+            }
+            let token = node.token.get();
+            self.wake(head, Cause::Grant);
             Some(token)
         }
     }
 
-    /// Appends to `woken` each waiter whose token `is_met`, which must not use the queue. They are
+    /// The whole of `grant_first`, of which only the commonest case is worth inlining.
+    #[cold]
+    #[inline(never)]
+    fn grant_to_any(&self) -> Option<Token> {
+        let node = self.first_waiting()?;
+        // SAFETY: it is linked in this queue.
+        unsafe {
+            let token = (*node).token.get();
+            self.wake(node, Cause::Grant);
+            Some(token)
+        }
+    }
+
+    /// Wakes each waiter whose token `is_met`, which must not use the queue. They are
     /// promised nothing.
     #[inline]
-    pub(crate) fn notify(&self, woken: &RunQueue, mut is_met: impl FnMut(Token) -> bool) {
+    pub(crate) fn notify(&self, mut is_met: impl FnMut(Token) -> bool) {
         let mut node = self.head.get();
         // SAFETY: every node that this visits is linked in this queue, and no coroutine runs.
         unsafe {
@@ -144,7 +180,7 @@ impl WaitQueue {
             loop {
                 let next = (*node).next.get();
                 if is_met((*node).token.get()) {
-                    self.wake(node, Cause::Notice, woken);
+                    self.wake(node, Cause::Notice);
                 }
                 if node == tail {
                     return;
@@ -155,8 +191,8 @@ impl WaitQueue {
     }
 
     #[inline]
-    pub(crate) fn notify_all(&self, woken: &RunQueue) {
-        self.notify(woken, |_| true);
+    pub(crate) fn notify_all(&self) {
+        self.notify(|_| true);
     }
 
     #[inline(always)]
@@ -189,16 +225,12 @@ impl WaitQueue {
     ///
     /// `node` must be linked in this queue.
     #[inline(always)]
-    unsafe fn wake(&self, node: *const Node, cause: Cause, woken: &RunQueue) {
+    unsafe fn wake(&self, node: *const Node, cause: Cause) {
         // SAFETY: the caller's promise, so the owner is valid.
         unsafe {
             let (owner, number) = (owner_of(node), (*node).number);
-            if (*owner).wake(cause) {
-                if number != IN_RECORD {
-                    (*owner).node.token.set(number);
-                }
-                Rc::increment_strong_count(owner);
-                woken.push(Rc::from_raw(owner));
+            if ManuallyDrop::new(Rc::from_raw(owner)).wake(cause) && number != IN_RECORD {
+                (*owner).node.token.set(number);
             }
             self.unlink(node);
         }
@@ -209,16 +241,17 @@ impl WaitQueue {
     /// `node` must be unlinked now, and again before it, the queue or its owner moves or is
     /// dropped. Its address must derive from that of its `Record` or `ExtraNode`.
     #[inline(always)]
-    unsafe fn link(&self, node: *const Node, token: Token) {
+    unsafe fn link(&self, node: *const Node, token: Option<Token>) {
         // SAFETY: the caller's promise, and linked nodes are valid.
         unsafe {
             let head = self.head.get();
-            (*node).token.set(token);
+            if let Some(token) = token {
+                (*node).token.set(token);
+            }
             if head.is_null() {
-                (*node).previous.set(node);
-                (*node).next.set(node);
                 return self.head.set(node);
             }
+            hint::cold_path();
             let tail = (*head).previous.replace(node);
             (*tail).next.set(node);
             (*node).previous.set(tail);
@@ -230,18 +263,31 @@ impl WaitQueue {
     ///
     /// `node` must be valid, and linked in this queue or in none.
     #[inline(always)]
+    unsafe fn leave(&self, node: *const Node) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if (*node).next.get() != node {
+                self.unlink(node);
+            } else if self.head.get() == node {
+                self.head.set(ptr::null());
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `node` must be linked in this queue.
+    #[inline(always)]
     unsafe fn unlink(&self, node: *const Node) {
         // SAFETY: the caller's promise, and linked nodes are valid.
         unsafe {
             let next = (*node).next.get();
-            if next.is_null() {
-                return;
-            }
-            (*node).next.set(ptr::null());
             if next == node {
                 return self.head.set(ptr::null());
             }
-            let previous = (*node).previous.get();
+            hint::cold_path();
+            let previous = (*node).previous.replace(node);
+            (*node).next.set(node);
             (*previous).next.set(next);
             (*next).previous.set(previous);
             if self.head.get() == node {
@@ -253,8 +299,8 @@ impl WaitQueue {
 
 /// The queues of one wait: none, a [`Place`] or [`AnyOf`] several.
 pub(crate) trait Queues {
-    /// Has `waiter` stand in the queues while `suspend` runs, which must not unwind or wait again
-    /// as `waiter`. Returns the number of the place that woke it, if one did.
+    /// Has `waiter` stand in the queues while `suspend` runs, which must leave it `Waiting` until it
+    /// is woken, and must not unwind. Returns the number of the place that woke it, if one did.
     fn stand_in(self, waiter: &Rc<Record>, suspend: impl FnOnce()) -> usize;
 }
 
@@ -270,7 +316,7 @@ impl Queues for () {
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'q> {
     queue: &'q WaitQueue,
-    token: Token,
+    token: Option<Token>,
 }
 
 impl Queues for Place<'_> {
@@ -278,16 +324,20 @@ impl Queues for Place<'_> {
     fn stand_in(self, waiter: &Rc<Record>, suspend: impl FnOnce()) -> usize {
         // SAFETY: the record's node is linked only here, and unlinked before the borrows end.
         unsafe {
-            let node = &raw const (*Rc::as_ptr(waiter)).node;
+            let node = node_of(waiter);
             self.queue.link(node, self.token);
             suspend();
-            self.queue.unlink(node);
+            if !waiter.woken_by().is_queue() {
+                hint::cold_path();
+                self.queue.leave(node);
+            }
         }
         0
     }
 }
 
-/// Places, numbered from zero. `None` takes a number and is no place.
+/// Places, numbered from zero. `None` takes a number and is no place. The iterator must not panic,
+/// and must be as long as it says.
 pub(crate) struct AnyOf<I>(pub(crate) I);
 
 impl<'q, I: ExactSizeIterator<Item = Option<Place<'q>>>> Queues for AnyOf<I> {
@@ -300,7 +350,12 @@ impl<'q, I: ExactSizeIterator<Item = Option<Place<'q>>>> Queues for AnyOf<I> {
     }
 }
 
-struct ExtraNodes(Vec<ExtraNode>);
+/// The first `used` of a row of nodes, each of which has its index as its number. A spare row stays
+/// in that state, unlinked, since setting nodes up costs more than linking them.
+struct ExtraNodes {
+    row: Vec<ExtraNode>,
+    used: usize,
+}
 
 impl ExtraNodes {
     /// The result must be dropped while the queues and `owner` are borrowed.
@@ -309,31 +364,47 @@ impl ExtraNodes {
         places: impl ExactSizeIterator<Item = Option<Place<'q>>>,
         owner: &Rc<Record>,
     ) -> Self {
-        let count = u32::try_from(places.len()).expect("a wait has under 2^32 places");
-        let mut nodes = Self(SPARE_NODES.with(|spares| spares.take()));
-        nodes.0.reserve(count as usize);
-        for (number, place) in (0..count).zip(places) {
-            let Some(Place { queue, token }) = place else { continue };
-            let node = ExtraNode { node: Node::unlinked(number), owner: Rc::as_ptr(owner), queue };
-            // SAFETY: there is room, so the vector never moves its nodes, and `drop` unlinks them.
+        let (mut row, used) = (SPARE_NODES.with(|spares| spares.take()), places.len());
+        if row.len() < used {
+            row = Self::new_row(used);
+        }
+        let (first, owner) = (row.as_ptr(), Rc::as_ptr(owner));
+        for (index, place) in (0..used).zip(places) {
+            // SAFETY: the row is long enough and never moves its nodes, and `drop` unlinks them.
             unsafe {
-                let place = nodes.0.as_mut_ptr().add(nodes.0.len());
-                place.write(node);
-                nodes.0.set_len(nodes.0.len() + 1);
-                queue.link(place.cast(), token);
+                let extra = first.add(index);
+                (*extra).queue.set(place.map_or(ptr::null(), |place| place.queue));
+                if let Some(Place { queue, token }) = place {
+                    (*extra).owner.set(owner);
+                    queue.link(extra.cast(), token);
+                }
             }
         }
-        nodes
+        Self { row, used }
+    }
+
+    #[cold]
+    fn new_row(len: usize) -> Vec<ExtraNode> {
+        let count = u32::try_from(len).expect("a wait has under 2^32 places");
+        let mut row: Vec<ExtraNode> = Vec::with_capacity(len);
+        let first = row.as_ptr();
+        row.extend((0..count).map(|number| ExtraNode {
+            node: Node::at(first.wrapping_add(number as usize).cast(), number),
+            owner: Cell::default(),
+            queue: Cell::default(),
+        }));
+        row
     }
 }
 
 impl Drop for ExtraNodes {
     #[inline]
     fn drop(&mut self) {
-        for extra in &self.0 {
+        for extra in &self.row[..self.used] {
+            let node = ptr::from_ref(extra).cast();
             // SAFETY: the queue is still borrowed, and the node was linked in no other.
-            unsafe { (*extra.queue).unlink(&extra.node) };
+            unsafe { extra.queue.get().as_ref().inspect(|queue| queue.leave(node)) };
         }
-        SPARE_NODES.with(|spares| spares.give_back(mem::take(&mut self.0)));
+        SPARE_NODES.with(|spares| spares.give_back(mem::take(&mut self.row)));
     }
 }

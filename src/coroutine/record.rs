@@ -1,16 +1,16 @@
 //! Everything that is known of one coroutine, kept off its stack.
 
 use std::cell::{Cell, OnceCell};
-use std::fmt;
 use std::panic::Location;
+use std::rc::Rc;
+use std::{fmt, ptr};
 
 use super::family::Membership;
 use super::locals::Locals;
 use super::outcome::{Body, Claims};
 use super::queue::{Node, WaitQueue};
 use super::region::{Depth, NOT_CANCELLED, Regions};
-use super::run_queue::{Link, RunQueue};
-use super::shared::Tenancy;
+use super::shared::SharedStack;
 use super::switch::{Context, Lifecycle};
 use crate::time::Alarm;
 
@@ -96,7 +96,18 @@ pub(crate) enum Cause {
     /// A queue has told it to look again.
     Notice,
     Timer,
+    /// Or its release.
     Cancellation,
+    /// It was granted something, and released before it could run.
+    Forfeit,
+}
+
+impl Cause {
+    /// If so, it has left the queue and is not released.
+    #[inline(always)]
+    pub(crate) fn is_queue(self) -> bool {
+        matches!(self, Self::Grant | Self::Notice)
+    }
 }
 
 /// In order of use: by every switch, by every wait, and once in a coroutine's life. That keeps a
@@ -104,7 +115,8 @@ pub(crate) enum Cause {
 #[repr(C)]
 pub(crate) struct Record {
     pub(super) context: Context,
-    pub(super) link: Link,
+    /// In the run queue, or among the vacant records.
+    pub(super) next: Cell<*const Record>,
 
     pub(super) cancelled_at: Cell<Depth>,
     pub(super) driver: Cell<Driver>,
@@ -118,17 +130,29 @@ pub(crate) struct Record {
 
     pub(super) body: Body,
     pub(super) lifecycle: Lifecycle,
+    /// See `prefetch`.
+    pub(super) depth: Cell<u16>,
     pub(super) registry_index: Cell<u32>,
     pub(crate) joiners: WaitQueue,
     pub(super) created_at: Cell<&'static Location<'static>>,
-    pub(super) tenancy: Tenancy,
+    pub(super) shared_stack: Cell<Option<Rc<SharedStack>>>,
 }
+
+// With its counts and malloc's header, a record takes 224 bytes. A byte more would make that 240,
+// which is half of what a coroutine on a shared stack costs.
+const _: () = assert!(size_of::<Record>() <= 200);
 
 /// What most coroutines do without. A record that is reused keeps the allocation.
 #[derive(Default)]
 pub(super) struct Extras {
     pub(super) regions: Regions,
     pub(super) membership: Membership,
+    /// How often it has been unwound since its release.
+    pub(super) unwinds: Cell<u8>,
+    /// Whether it is released, but has to wait before it unwinds any further.
+    pub(super) lingers: Cell<bool>,
+    /// See `run_queue`.
+    pub(super) queue_has_count: Cell<bool>,
     locals: Locals,
     name: Option<Box<str>>,
 }
@@ -140,7 +164,7 @@ impl Record {
             |name: String| Box::new(Extras { name: Some(name.into()), ..Extras::default() });
         Self {
             context: Context::vacant(),
-            link: Link::unqueued(),
+            next: Cell::new(ptr::null()),
             cancelled_at: Cell::new(NOT_CANCELLED),
             driver: Cell::new(Driver::Hand),
             reason: Cell::new(Reason::Time),
@@ -150,11 +174,12 @@ impl Record {
             alarm: Alarm::default(),
             extras: name.map(named).map_or_else(OnceCell::new, OnceCell::from),
             body: Body::vacant(),
-            lifecycle: Lifecycle::vacant(),
+            lifecycle: Lifecycle::default(),
+            depth: Cell::new(0),
             registry_index: Cell::new(0),
             joiners: WaitQueue::new(),
             created_at: Cell::new(Location::caller()),
-            tenancy: Tenancy::default(),
+            shared_stack: Cell::new(None),
         }
     }
 
@@ -168,6 +193,12 @@ impl Record {
         self.extras.get()?.name.as_deref()
     }
 
+    /// Whether it is worth keeping for another coroutine.
+    #[inline(always)]
+    pub(super) fn is_reusable(&self) -> bool {
+        self.extras.get().is_none_or(|extras| extras.name.is_none() && !extras.regions.are_many())
+    }
+
     #[inline]
     pub(crate) fn locals(&self) -> &Locals {
         &self.extras().locals
@@ -178,15 +209,15 @@ impl Record {
         self.extras.get().is_some_and(|extras| !extras.locals.is_empty())
     }
 
-    /// Tells those that wait for a coroutine which has ended, by appending them to `woken`.
+    /// Tells those that wait for a coroutine which has ended.
     #[inline]
-    pub(crate) fn announce_end(&self, woken: &RunQueue) {
+    pub(crate) fn announce_end(&self) {
         if !self.joiners.is_empty() {
-            self.joiners.notify_all(woken);
+            self.joiners.notify_all();
         }
         if let Some(extras) = self.extras.get() {
-            extras.regions.reset();
-            extras.membership.end(woken);
+            extras.regions.culprit.take();
+            extras.membership.end();
         }
     }
 

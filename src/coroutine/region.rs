@@ -14,28 +14,28 @@
 //! Only the outermost cancelled depth matters, so one number in the record says whether a wait
 //! fails, at any depth. Regions are on the heap, since shared stacks move, and stay with the record
 //! for the next use.
+#![allow(unsafe_code)]
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
+use std::{hint, ptr};
 
 use super::family::Family;
 use super::record::{Cause, Record};
-use super::run_queue::RunQueue;
-use crate::time::Alarm;
+use crate::time::{Alarm, Moment};
 
 pub(super) type Depth = u32;
 
 /// Deeper than any region.
 pub(super) const NOT_CANCELLED: Depth = Depth::MAX;
 
-/// How many regions a record keeps once its coroutine has ended.
-const MOST_KEPT: usize = 4;
-
 /// The region whose cancellation a failed wait counts against. `None` if a task's handle did it.
 pub(super) type Culprit = Option<Rc<Region>>;
 
 pub(crate) struct Region {
     pub(crate) alarm: Alarm,
+    /// The next in the stack, or null.
+    inner: Cell<*const Region>,
     owner: Weak<Record>,
     depth: Depth,
     has_cut_a_wait: Cell<bool>,
@@ -48,24 +48,31 @@ pub(crate) struct Region {
 
 #[derive(Default)]
 pub(super) struct Regions {
-    /// The region of depth `n` is at `n - 1`. Those past `depth` are spare.
+    /// The region of depth `n` is at `n - 1`. It never shrinks, so each lasts as long as the record.
     stack: RefCell<Vec<Rc<Region>>>,
-    depth: Cell<Depth>,
+    /// The first in the stack that has not been entered, or null if all have.
+    spare: Cell<*const Region>,
     /// The depth of the innermost shield, or 0.
     shield: Cell<Depth>,
     /// For a cancellation at depth 0.
-    culprit: RefCell<Culprit>,
+    pub(super) culprit: RefCell<Culprit>,
 }
 
 impl Regions {
-    /// Readies them for the record's next coroutine.
-    pub(super) fn reset(&self) {
-        self.culprit.take();
-        let mut stack = self.stack.borrow_mut();
-        if stack.len() > MOST_KEPT && self.depth.get() == 0 {
-            stack.truncate(MOST_KEPT);
-            stack.shrink_to_fit();
-        }
+    /// Whether they take too much memory to be kept for the record's next coroutine.
+    pub(super) fn are_many(&self) -> bool {
+        self.stack.borrow().len() > 4
+    }
+
+    #[inline(always)]
+    fn spare(&self) -> Option<&Region> {
+        // SAFETY: it is in the stack.
+        unsafe { self.spare.get().as_ref() }
+    }
+
+    /// The depth of the innermost region that has been entered.
+    fn depth(&self) -> Depth {
+        self.spare().map_or_else(|| self.stack.borrow().len() as Depth, |spare| spare.depth - 1)
     }
 }
 
@@ -76,9 +83,9 @@ impl Record {
         self.cancelled_at.get() != NOT_CANCELLED
     }
 
-    /// Cancels the coroutine as a whole, and appends to `woken` whoever that wakes.
-    pub(crate) fn cancel(self: &Rc<Self>, woken: &RunQueue) {
-        Cancellation::new(None, woken).spread_from(self, 0);
+    /// Cancels the coroutine as a whole.
+    pub(crate) fn cancel(self: &Rc<Self>) {
+        Cancellation::new(None).spread_from(self, 0);
     }
 
     /// Notes that one of its waits has failed because it is cancelled.
@@ -89,31 +96,42 @@ impl Record {
         }
     }
 
-    /// The regions that it is in, outermost first.
-    pub(crate) fn regions(&self) -> Option<Ref<'_, [Rc<Region>]>> {
-        let regions = &self.extras.get()?.regions;
-        Some(Ref::map(regions.stack.borrow(), |stack| &stack[..regions.depth.get() as usize]))
+    /// Cancels those of its regions whose deadlines have come, without waiting for the wheel.
+    pub(crate) fn expire_deadlines(&self, now: Moment) {
+        let Some(regions) = self.extras.get().map(|extras| &extras.regions) else { return };
+        let entered = &regions.stack.borrow()[..regions.depth() as usize];
+        entered.iter().filter(|region| region.alarm.is_due(now)).for_each(Region::cancel);
     }
 
     /// Enters a region. Only the coroutine itself may, and it must leave them in reverse order.
     #[inline(always)]
-    pub(crate) fn enter_region(self: &Rc<Self>) -> Rc<Region> {
+    pub(crate) fn enter_region(self: &Rc<Self>) -> &Region {
         let regions = &self.extras().regions;
-        let outer = regions.depth.get();
-        regions.depth.set(outer + 1);
-        let spare = regions.stack.borrow().get(outer as usize).cloned();
-        spare.unwrap_or_else(|| Rc::clone(self).add_region())
+        let region = match regions.spare() {
+            Some(region) => region,
+            None => self.add_region(Rc::downgrade(self)),
+        };
+        regions.spare.set(region.inner.get());
+        region
     }
 
+    /// Returns whether a wait has failed because of this region, and not of one around it.
     #[inline(always)]
-    pub(crate) fn leave_region(&self, region: &Region) {
-        self.extras().regions.depth.set(region.depth - 1);
-        if self.is_cancelled() {
-            region.has_cut_a_wait.set(false);
-            if self.cancelled_at.get() == region.depth {
-                self.cancelled_at.set(NOT_CANCELLED);
-            }
+    pub(crate) fn leave_region(&self, region: &Region) -> bool {
+        self.extras().regions.spare.set(region);
+        if !self.is_cancelled() {
+            return false;
         }
+        hint::cold_path();
+        if self.cancelled_at.get() == region.depth {
+            self.cancelled_at.set(NOT_CANCELLED);
+        }
+        region.has_cut_a_wait.take()
+    }
+
+    /// Another handle to one of its regions.
+    pub(crate) fn share_region(&self, region: &Region) -> Rc<Region> {
+        Rc::clone(&self.extras().regions.stack.borrow()[region.depth as usize - 1])
     }
 
     /// Makes `region`, which has just been entered, a shield.
@@ -129,8 +147,8 @@ impl Record {
     }
 
     /// Makes `region`, which has just been entered, a scope, until `Region::disband`.
-    pub(crate) fn found_family(&self, region: &Rc<Region>) -> Rc<Family> {
-        let family = Rc::new(Family::new(Rc::clone(region)));
+    pub(crate) fn found_family(&self, region: &Region) -> Rc<Family> {
+        let family = Rc::new(Family::new(self.share_region(region)));
         if self.is_cancelled() {
             family.mark_cancelled(self.culprit());
         }
@@ -154,34 +172,32 @@ impl Record {
     }
 
     #[cold]
-    fn add_region(self: Rc<Self>) -> Rc<Region> {
+    fn add_region(&self, owner: Weak<Self>) -> &Region {
         let regions = &self.extras().regions;
+        let mut stack = regions.stack.borrow_mut();
         let region = Rc::new(Region {
             alarm: Alarm::default(),
-            owner: Rc::downgrade(&self),
-            depth: regions.depth.get(),
+            inner: Cell::new(ptr::null()),
+            owner,
+            depth: Depth::try_from(stack.len() + 1).expect("under 2^32 regions fit on a stack"),
             has_cut_a_wait: Cell::new(false),
             outer_shield: Cell::new(0),
             held_back: Cell::new(NOT_CANCELLED),
             family: RefCell::new(None),
         });
-        regions.stack.borrow_mut().push(Rc::clone(&region));
-        region
+        stack.last().inspect(|outer| outer.inner.set(Rc::as_ptr(&region)));
+        regions.spare.set(Rc::as_ptr(&region));
+        stack.push(region);
+        regions.spare().expect("it has just been set")
     }
 }
 
 impl Region {
-    /// Cancels a region that its owner is in, and appends to `woken` whoever that wakes.
-    pub(crate) fn cancel(self: &Rc<Self>, woken: &RunQueue) {
+    /// Cancels a region that its owner is in.
+    pub(crate) fn cancel(self: &Rc<Self>) {
         if let Some(owner) = self.owner.upgrade() {
-            Cancellation::new(Some(Rc::clone(self)), woken).spread_from(&owner, self.depth);
+            Cancellation::new(Some(Rc::clone(self))).spread_from(&owner, self.depth);
         }
-    }
-
-    /// Whether a wait has failed because of this region, and not of one around it.
-    #[inline(always)]
-    pub(crate) fn has_cut_a_wait(&self) -> bool {
-        self.has_cut_a_wait.get()
     }
 
     pub(crate) fn disband(&self) {
@@ -190,16 +206,15 @@ impl Region {
 }
 
 /// One cancellation on its way down through the scopes.
-struct Cancellation<'a> {
+struct Cancellation {
     culprit: Culprit,
-    woken: &'a RunQueue,
     /// A list and not recursion, because scopes nest to any depth.
     reached: Vec<Rc<Family>>,
 }
 
-impl<'a> Cancellation<'a> {
-    fn new(culprit: Culprit, woken: &'a RunQueue) -> Self {
-        Self { culprit, woken, reached: Vec::new() }
+impl Cancellation {
+    fn new(culprit: Culprit) -> Self {
+        Self { culprit, reached: Vec::new() }
     }
 
     fn spread_from(mut self, record: &Rc<Record>, depth: Depth) {
@@ -218,8 +233,8 @@ impl<'a> Cancellation<'a> {
             Some(extras) => self.apply_to_regions(&record.cancelled_at, &extras.regions, depth),
             None => record.cancelled_at.set(depth),
         }
-        if record.is_cancelled() && record.wake(Cause::Cancellation) {
-            self.woken.push(Rc::clone(record));
+        if record.is_cancelled() {
+            record.wake(Cause::Cancellation);
         }
     }
 
@@ -227,7 +242,7 @@ impl<'a> Cancellation<'a> {
         let stack = regions.stack.borrow();
         let region_at = |depth: Depth| &stack[depth as usize - 1];
         // Find the stretch between two shields that `depth` is in.
-        let (mut cancelled_at, mut end) = (innermost, regions.depth.get() + 1);
+        let (mut cancelled_at, mut end) = (innermost, regions.depth() + 1);
         let mut shield = regions.shield.get();
         while shield > depth {
             (cancelled_at, end) = (&region_at(shield).held_back, shield);

@@ -3,12 +3,12 @@
 //! A record is listed for as long as it is allocated, so reusing one costs no bookkeeping.
 
 use std::cell::RefCell;
-use std::io;
 use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
+use std::{io, ptr};
 
 use super::record::{Driver, Record, Status};
-use super::run_queue::RunQueue;
+use super::vacancies::Vacancies;
 use super::{overflow, queue};
 use crate::sys::thread_state::{self, ExitHook};
 
@@ -16,13 +16,12 @@ const MOST_VACANT: usize = 4096;
 
 struct Registry {
     all: RefCell<Vec<Weak<Record>>>,
-    /// The most recently used first.
-    vacant: RunQueue,
+    vacant: Vacancies,
 }
 
 thread_local! {
     static REGISTRY: ManuallyDrop<Registry> = const {
-        ManuallyDrop::new(Registry { all: RefCell::new(Vec::new()), vacant: RunQueue::new() })
+        ManuallyDrop::new(Registry { all: RefCell::new(Vec::new()), vacant: Vacancies::new() })
     };
 }
 
@@ -55,6 +54,7 @@ fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
         overflow::report_on_this_thread()?;
     }
     let record = Rc::new(Record::vacant(name));
+    queue::place_node(&record);
     with_registry(|registry| {
         let mut all = registry.all.borrow_mut();
         record.registry_index.set(all.len().try_into().expect("at most 2^32 coroutines"));
@@ -67,7 +67,8 @@ fn allocate(name: Option<String>) -> io::Result<Rc<Record>> {
 pub(crate) fn thread_record() -> io::Result<Rc<Record>> {
     let record = allocate(None)?;
     record.driver.set(Driver::Thread);
-    record.link.bar();
+    // This keeps it out of the run queue.
+    record.next.set(ptr::dangling());
     record.context.status.set(Status::Running);
     Ok(record)
 }
@@ -75,10 +76,10 @@ pub(crate) fn thread_record() -> io::Result<Rc<Record>> {
 /// Keeps `record` for reuse if this handle, which is about to be dropped, is its last.
 #[inline(always)]
 pub(crate) fn recycle(record: &Rc<Record>) {
-    if Rc::strong_count(record) == 1 && record.status().has_ended() && record.name().is_none() {
+    if Rc::strong_count(record) == 1 && record.status().has_ended() && record.is_reusable() {
         with_registry(|registry| {
             if registry.vacant.len() < MOST_VACANT {
-                registry.vacant.push_front(Rc::clone(record));
+                registry.vacant.push(Rc::clone(record));
             }
         });
     }

@@ -8,11 +8,11 @@ use std::any::Any;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::rc::Rc;
-use std::{panic, process, thread};
+use std::{hint, panic, process, thread};
 
 use super::queue::{Place, Queues};
-use super::record::{Driver, Record, Status};
-use super::switch::innermost;
+use super::record::{Cause, Driver, Record, Status};
+use super::switch::{innermost, resumer_unwinds};
 use crate::sys::cpu::stack_pointer;
 
 /// How often a released coroutine may catch the unwind and suspend again before it is leaked.
@@ -45,9 +45,11 @@ impl Running<'_> {
     /// on a stack that is not the coroutine's own.
     #[inline(always)]
     pub(crate) fn may_suspend(self) -> bool {
-        let unwinds = thread::panicking()
-            && (!self.context.resumer_was_unwinding.get() || self.is_released());
-        !unwinds && self.is_on_own_stack()
+        if thread::panicking() {
+            hint::cold_path();
+            return resumer_unwinds() && !self.is_released() && self.is_on_own_stack();
+        }
+        self.is_on_own_stack()
     }
 
     /// For a caller that has to suspend and may not: unless it is unwinding, that is a mistake.
@@ -65,7 +67,7 @@ impl Running<'_> {
 
     #[inline(always)]
     fn is_on_own_stack(self) -> bool {
-        self.context.stack_size.get().holds(self.bytes_below_top())
+        self.bytes_below_top() < self.context.reach.get() as usize
     }
 
     /// How far the caller's frame is below the top of the coroutine's stack.
@@ -90,7 +92,8 @@ impl Running<'_> {
 
     #[inline(always)]
     pub(crate) fn unwind_if_released(self) {
-        if self.is_released() {
+        // The first is on a cache line that every switch needs anyway.
+        if !self.is_plain() && self.is_released() {
             unwind();
         }
     }
@@ -99,9 +102,9 @@ impl Running<'_> {
     /// may return early.
     pub(crate) fn linger(self, place: Place<'_>) {
         self.assert_own_stack();
-        self.lifecycle.lingers.set(true);
+        self.extras().lingers.set(true);
         place.stand_in(&self, || self.suspend(Status::Waiting));
-        self.lifecycle.lingers.set(false);
+        self.extras().lingers.set(false);
     }
 
     /// Ends the coroutine and leaves its frames where they are, for good.
@@ -117,8 +120,8 @@ impl Running<'_> {
 fn unwind() -> ! {
     with_running(|running| {
         let me = running.expect("only a coroutine is released");
-        if cfg!(panic = "unwind") && me.lifecycle.unwinds.get() < UNWIND_ATTEMPTS {
-            me.lifecycle.unwinds.update(|count| count + 1);
+        if cfg!(panic = "unwind") && me.extras().unwinds.get() < UNWIND_ATTEMPTS {
+            me.extras().unwinds.update(|count| count + 1);
             panic::resume_unwind(Box::new(Released));
         }
         me.leak()
@@ -147,11 +150,11 @@ impl Record {
 
     /// What `suspend` is to a coroutine, for the record of a thread: it is `Waiting` while `block`
     /// runs, which must not unwind.
-    pub(crate) fn block(&self, block: impl FnOnce()) {
+    pub(crate) fn block(self: &Rc<Self>, block: impl FnOnce()) {
         assert!(self.driver.get() == Driver::Thread && self.status() == Status::Running);
         self.context.status.set(Status::Waiting);
         block();
-        self.wake(super::Cause::Cancellation);
+        self.wake(Cause::Cancellation);
         self.context.status.set(Status::Running);
     }
 }

@@ -18,7 +18,7 @@ use corosensei::CoroutineResult;
 
 use super::record::{Record, Status};
 use super::running::with_running;
-use super::switch::Fiber;
+use super::switch::{Fiber, Switched};
 use crate::stack::{Reservation, Stack, StackSize};
 
 type Word = MaybeUninit<usize>;
@@ -32,40 +32,42 @@ pub(crate) struct SharedStack {
     stack: Stack,
     /// Null, or a coroutine with frames, which therefore holds a count of its record.
     occupant: Cell<*const Record>,
+    /// For the occupant's frames. Every other coroutine with frames has its room in its slot.
+    room: Cell<Room>,
 }
+
+type Room = Box<[Word]>;
 
 impl SharedStack {
     pub(crate) fn new(size: StackSize) -> io::Result<Self> {
-        Ok(Self { stack: Reservation::new(size)?.into_stack()?, occupant: Cell::new(ptr::null()) })
-    }
-}
-
-/// A coroutine's right to a shared stack, and the room for its frames while it is not the occupant.
-#[derive(Default)]
-pub(super) struct Tenancy(Cell<Option<Terms>>);
-
-struct Terms {
-    shared: Rc<SharedStack>,
-    saved: Box<[Word]>,
-}
-
-impl Tenancy {
-    pub(super) fn begin(&self, shared: Rc<SharedStack>) {
-        self.0.set(Some(Terms { shared, saved: Box::default() }));
+        let stack = Reservation::new(size)?.into_stack().map_err(|(_, error)| error)?;
+        Ok(Self { stack, occupant: Cell::new(ptr::null()), room: Cell::default() })
     }
 
-    pub(super) fn end(&self) {
-        self.0.take();
-    }
-
+    /// Makes `record` the occupant.
+    ///
     /// # Safety
     ///
-    /// It must have begun and not ended, and the borrow must be the only one.
+    /// As for `resume`, and this must be its stack.
     #[inline]
-    #[expect(clippy::mut_from_ref, reason = "the caller's promise")]
-    unsafe fn terms(&self) -> &mut Terms {
-        // SAFETY: the caller's promise.
-        unsafe { (*self.0.as_ptr()).as_mut().unwrap_unchecked() }
+    unsafe fn move_in(&self, record: &Rc<Record>) {
+        let occupant = self.occupant.replace(Rc::as_ptr(record));
+        if occupant == Rc::as_ptr(record) {
+            return;
+        }
+        // SAFETY: an occupant is valid. No fiber on a shared stack is under way while the caller
+        // runs elsewhere. A slot is free from when its closure starts until just before it ends.
+        unsafe {
+            if let Some(occupant) = occupant.as_ref()
+                && let Some(frames) = frames(occupant)
+            {
+                occupant.body.slot.put::<Room>(save(frames, self.room.take()));
+            }
+            let Some(frames) = frames(record) else { return record.start_on(self.stack.alias()) };
+            let room = record.body.slot.take::<Room>();
+            frames.copy_from_slice(&room[..frames.len()]);
+            self.room.set(room);
+        }
     }
 }
 
@@ -93,19 +95,20 @@ pub(super) unsafe fn delegate_switch(record: &Rc<Record>) -> Status {
 /// It must be the innermost coroutine, suspended or not started, and the caller must not be on a
 /// shared stack.
 #[inline(never)]
-pub(super) unsafe fn resume(record: &Rc<Record>) -> CoroutineResult<Status, Status> {
-    // SAFETY: `move_in` puts the frames in place. The delegating coroutine holds a count of the
-    // delegated one, and makes the promises for the switch into it.
+pub(super) unsafe fn resume(record: &Rc<Record>) -> Switched {
+    // SAFETY: the record keeps its stack until it ends, and `move_in` puts the frames in place. The
+    // delegating coroutine holds a count of the delegated one, and makes the promises for it.
     unsafe {
+        let shared = (*record.shared_stack.as_ptr()).as_deref().expect("it has not ended");
         loop {
-            move_in(record);
+            shared.move_in(record);
             match record.resume_fiber() {
                 CoroutineResult::Yield(Status::Running) => {
                     ManuallyDrop::new(Rc::from_raw(DELEGATED.get())).switch_from_here();
                 }
                 ended @ CoroutineResult::Return(_) => {
-                    record.tenancy.terms().shared.occupant.set(ptr::null());
-                    record.tenancy.end();
+                    shared.occupant.set(ptr::null());
+                    record.shared_stack.take();
                     return ended;
                 }
                 suspended => return suspended,
@@ -114,49 +117,24 @@ pub(super) unsafe fn resume(record: &Rc<Record>) -> CoroutineResult<Status, Stat
     }
 }
 
-/// Makes `record` the occupant of its stack.
-///
-/// # Safety
-///
-/// As for `resume`.
 #[inline]
-unsafe fn move_in(record: &Rc<Record>) {
-    // SAFETY: a tenancy lasts until its coroutine ends, and no borrow of one outlives this call.
-    // An occupant is valid. No fiber on a shared stack is under way while the caller runs elsewhere.
-    unsafe {
-        let Terms { shared, saved } = record.tenancy.terms();
-        let occupant = shared.occupant.replace(Rc::as_ptr(record));
-        if occupant == Rc::as_ptr(record) {
-            return;
-        }
-        if let Some(occupant) = occupant.as_ref()
-            && let Some(frames) = frames(occupant, &shared.stack)
-        {
-            save(frames, &mut occupant.tenancy.terms().saved);
-        }
-        match frames(record, &shared.stack) {
-            Some(frames) => frames.copy_from_slice(&saved[..frames.len()]),
-            None => record.start_on(shared.stack.alias()),
-        }
-    }
-}
-
-#[inline]
-fn save(frames: &[Word], room: &mut Box<[Word]>) {
+fn save(frames: &[Word], mut room: Room) -> Room {
     // The slack spares an allocation to a coroutine that waits at two depths in turn.
     if !(frames.len()..frames.len() * 4).contains(&room.len()) {
-        *room = Box::new_uninit_slice(frames.len());
+        room = Box::new_uninit_slice(frames.len());
     }
     room[..frames.len()].copy_from_slice(frames);
+    room
 }
 
-/// The part of `stack` that the frames of `record` belong in, if it has started.
+/// Where the frames of `record` belong, if it has started: from its stack pointer up to its
+/// yielder, which each resume writes anew.
 ///
 /// # Safety
 ///
-/// Its fiber must be suspended and belong on `stack`, which nothing else may use meanwhile.
+/// Its fiber must be suspended, and nothing else may use its stack meanwhile.
 #[inline]
-unsafe fn frames<'a>(record: &Record, stack: &Stack) -> Option<&'a mut [Word]> {
+unsafe fn frames<'a>(record: &Record) -> Option<&'a mut [Word]> {
     // corosensei has no getter for a suspended stack pointer, and a reading from before the switch
     // is off by an amount that only the optimiser knows. But a fiber is four addresses, and the
     // lowest of them within the stack is that one. Cargo.toml pins the version for this.
@@ -167,10 +145,12 @@ unsafe fn frames<'a>(record: &Record, stack: &Stack) -> Option<&'a mut [Word]> {
     let addresses = unsafe {
         ptr::from_ref((*record.context.fiber.get()).as_ref()?).cast::<Addresses>().read()
     };
-    let depths = addresses.map(|address| stack.top().wrapping_sub(address));
-    let depth = depths.into_iter().filter(|&depth| stack.size().holds(depth)).max().unwrap_or(0);
-    assert!(stack.top() - depth < record.stack_top(), "the stack pointer is below the yielder");
-    let start = ptr::with_exposed_provenance_mut(stack.top() - depth);
+    let (top, reach) = (record.stack_top(), record.context.reach.get() as usize);
+    let heights = addresses.map(|address| address.wrapping_sub(top - reach));
+    let depth = reach - heights.into_iter().fold(reach, usize::min);
+    // The initial stack pointer is among the four, but no suspended fiber's frames end there.
+    assert!(depth > 3 * size_of::<Word>(), "a fiber holds its stack pointer");
+    let start = ptr::with_exposed_provenance_mut(top - depth);
     // SAFETY: this lies within the stack, which is mapped, and any bytes are a `Word`.
     Some(unsafe { slice::from_raw_parts_mut(start, depth / size_of::<Word>()) })
 }

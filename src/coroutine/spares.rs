@@ -11,13 +11,12 @@ impl<T> Spares<T> {
         Self(RefCell::new(Vec::new()))
     }
 
-    /// An empty vector.
+    /// A vector as it was given back, or an empty one.
     pub(crate) fn take(&self) -> Vec<T> {
         self.0.borrow_mut().pop().unwrap_or_default()
     }
 
-    pub(crate) fn give_back(&self, mut spare: Vec<T>) {
-        spare.clear();
+    pub(crate) fn give_back(&self, spare: Vec<T>) {
         let mut kept = self.0.borrow_mut();
         if kept.len() < MOST_KEPT {
             kept.push(spare);

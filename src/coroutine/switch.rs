@@ -14,7 +14,7 @@
 //!
 //! 1. `Context::fiber` is touched only while the coroutine's code is not on the processor or below
 //!    a resume, so the `&mut` that corosensei holds across a switch has no rival.
-//! 2. A coroutine holds a count of its own record from its start until its stack is empty. So the
+//! 2. A coroutine holds a count of its own record until it has ended with an empty stack. So the
 //!    record outlives all code on that stack, and a stack that cannot be emptied is never freed.
 //! 3. Only the innermost running coroutine suspends: a `Running` cannot leave its stack.
 //!    Another stackful library could switch behind our back, so both sides of a switch check.
@@ -29,12 +29,50 @@ use std::{hint, io, ptr, thread};
 use corosensei::{CoroutineResult, Yielder};
 
 use super::record::{Cause, Record, Status};
-use super::shared;
-use crate::stack::{Reservation, Stack, StackSize};
+use super::{run_queue, shared};
+use crate::stack::{Reservation, Stack};
 use crate::sys::{fault, thread_state};
 
 thread_local! {
     static INNERMOST: Cell<*const Record> = const { Cell::new(ptr::null()) };
+    static RESUMER_UNWINDS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the thread was panicking already when the running coroutine was resumed.
+#[inline]
+pub(super) fn resumer_unwinds() -> bool {
+    RESUMER_UNWINDS.get()
+}
+
+/// Keeps `resumer_unwinds` true to its word for the resumes that are made while it lives.
+struct Resuming {
+    was_unwinding: bool,
+}
+
+impl Resuming {
+    #[inline]
+    fn new() -> Self {
+        Self { was_unwinding: RESUMER_UNWINDS.replace(thread::panicking()) }
+    }
+}
+
+impl Drop for Resuming {
+    #[inline]
+    fn drop(&mut self) {
+        RESUMER_UNWINDS.set(self.was_unwinding);
+    }
+}
+
+/// Proof that no coroutine is running, which makes each of a series of resumes cheaper. It must stay
+/// in the frame that made it.
+pub(crate) struct OnThreadStack(#[expect(dead_code, reason = "for its destructor")] Resuming);
+
+impl OnThreadStack {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        assert!(innermost().is_null());
+        Self(Resuming::new())
+    }
 }
 
 /// The innermost running coroutine, from `Rc::as_ptr`, or null on the thread's own stack.
@@ -46,30 +84,30 @@ pub(super) fn innermost() -> *const Record {
 /// Dropped only once it has returned. It yields and returns the status to leave it in.
 pub(super) type Fiber = ManuallyDrop<corosensei::Coroutine<(), Status, Status, Stack>>;
 
+pub(super) type Switched = CoroutineResult<Status, Status>;
+
 #[repr(C)]
 pub(super) struct Context {
     /// `Some` while there are frames on the coroutine's stack.
     pub(super) fiber: UnsafeCell<Option<Fiber>>,
     /// It lives at the top of the stack, so it also says where that is.
     pub(super) yielder: Cell<*const Yielder<(), Status>>,
-    /// The coroutine that this one runs inside, if any.
-    pub(super) resumer: Cell<*const Record>,
+    /// How far below the top a frame can be, or fault in the guard.
+    pub(super) reach: Cell<u32>,
     pub(super) status: Cell<Status>,
-    pub(super) woken_by: Cell<Cause>,
-    pub(super) released: Cell<bool>,
-    pub(super) resumer_was_unwinding: Cell<bool>,
-    pub(super) stack_size: Cell<StackSize>,
-    pub(super) is_shared: Cell<bool>,
-    /// See `prefetch`.
-    pub(super) depth: Cell<u16>,
+    woken_by: Cell<Cause>,
+    /// Whether it has started on a stack of its own, and is not released.
+    is_plain: Cell<bool>,
+    is_shared: Cell<bool>,
+    /// The coroutine that this one runs inside, if it runs and there is one.
+    resumer: Cell<*const Record>,
 }
 
-/// What a coroutine needs only at its start and when it is released.
+/// What a coroutine needs only at its start and its end.
+#[derive(Default)]
 pub(super) struct Lifecycle {
     reservation: Cell<Option<Reservation>>,
-    pub(super) unwinds: Cell<u8>,
-    /// Whether it is released, but has to wait before it unwinds any further.
-    pub(super) lingers: Cell<bool>,
+    released: Cell<bool>,
 }
 
 impl Context {
@@ -77,21 +115,13 @@ impl Context {
         Self {
             fiber: UnsafeCell::new(None),
             yielder: Cell::new(ptr::null()),
-            resumer: Cell::new(ptr::null()),
+            reach: Cell::new(0),
             status: Cell::new(Status::Released),
             woken_by: Cell::new(Cause::Cancellation),
-            released: Cell::new(false),
-            resumer_was_unwinding: Cell::new(false),
-            stack_size: Cell::new(StackSize::DEFAULT),
+            is_plain: Cell::new(false),
             is_shared: Cell::new(false),
-            depth: Cell::new(0),
+            resumer: Cell::new(ptr::null()),
         }
-    }
-}
-
-impl Lifecycle {
-    pub(super) fn vacant() -> Self {
-        Self { reservation: Cell::new(None), unwinds: Cell::new(0), lingers: Cell::new(false) }
     }
 }
 
@@ -103,13 +133,18 @@ impl Record {
     ///
     /// The record must be vacant, and its body must have been loaded.
     #[inline]
-    pub(super) unsafe fn occupy(&self, reservation: Option<Reservation>, status: Status) {
+    pub(super) unsafe fn occupy(self: &Rc<Self>, reservation: Option<Reservation>, status: Status) {
+        mem::forget(Rc::clone(self));
+        self.context.status.set(status);
         self.context.is_shared.set(reservation.is_none());
         // A vacant record has none.
         mem::forget(self.lifecycle.reservation.replace(reservation));
-        self.lifecycle.unwinds.set(0);
-        self.context.released.set(false);
-        self.context.status.set(status);
+        self.lifecycle.released.set(false);
+    }
+
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        self.context.is_plain.get()
     }
 
     #[inline]
@@ -119,7 +154,7 @@ impl Record {
 
     #[inline]
     pub(crate) fn is_released(&self) -> bool {
-        self.context.released.get()
+        self.lifecycle.released.get()
     }
 
     #[inline]
@@ -127,13 +162,14 @@ impl Record {
         self.context.is_shared.get()
     }
 
-    /// Makes a waiting coroutine ready, and says whether it was waiting. The first waker wins.
-    #[inline]
-    pub(crate) fn wake(&self, cause: Cause) -> bool {
+    /// Queues a waiting coroutine to run, and says whether it was waiting. The first waker wins.
+    #[inline(always)]
+    pub(crate) fn wake(self: &Rc<Self>, cause: Cause) -> bool {
         let was_waiting = self.status() == Status::Waiting;
         if was_waiting {
             self.context.status.set(Status::Ready);
             self.context.woken_by.set(cause);
+            run_queue::push(self);
         }
         was_waiting
     }
@@ -147,42 +183,73 @@ impl Record {
     /// If its status is `expected`, runs the coroutine until it suspends or ends, and returns its
     /// new status.
     #[inline(always)]
-    pub(crate) fn resume_if(self: &Rc<Self>, expected: Status) -> Option<Status> {
+    pub(super) fn resume_if(self: &Rc<Self>, expected: Status) -> Option<Status> {
         assert!(matches!(expected, Status::Suspended | Status::Ready));
         if self.status() != expected {
             return None;
         }
-        // SAFETY: it is neither running nor has it ended.
-        let status = unsafe { self.switch_in() };
+        // SAFETY: it is neither running nor has it ended, and a plain one has a fiber.
+        let status = unsafe {
+            if (self.is_plain() || self.start_if_plain())
+                && !thread::panicking()
+                && !on_shared_stack()
+            {
+                self.switch_nested(
+                    #[inline(always)]
+                    || self.resume_fiber(),
+                )
+            } else {
+                self.switch_in()
+            }
+        };
+        Some(if self.is_plain() { status } else { self.release_if_due() })
+    }
+
+    /// Carries out a release that came while the coroutine ran, and returns its status.
+    #[inline]
+    pub(super) fn release_if_due(self: &Rc<Self>) -> Status {
         if self.is_released() {
-            // Its handle was dropped while it ran.
             self.release();
-            return Some(self.status());
         }
-        Some(status)
+        self.status()
     }
 
     /// Ends the coroutine and runs the destructors on its stack: now, or if it is running, when it
     /// next suspends. One that lingers ends when it has been woken and resumed.
     #[cold]
     pub(crate) fn release(self: &Rc<Self>) {
-        self.context.released.set(true);
+        self.lifecycle.released.set(true);
+        self.context.is_plain.set(false);
         if self.status() == Status::Running || self.status().has_ended() {
             return;
         }
+        run_queue::leave_count_if_queued(self);
         if !self.holds_stack() {
             // SAFETY: it never started.
             unsafe { self.end_unstarted() };
-            return;
-        }
-        if thread_state::is_exiting() {
+        } else if thread_state::is_exiting() {
             // Its frames may refer to thread-locals, which are gone.
-            return self.context.status.set(Status::Released);
+            self.context.status.set(Status::Released);
+        } else {
+            self.unwind_frames();
         }
+    }
+
+    fn unwind_frames(self: &Rc<Self>) {
         loop {
-            self.wake(Cause::Cancellation);
+            let was_granted = self.status() == Status::Ready && self.woken_by() == Cause::Grant;
+            self.context.woken_by.set(if was_granted {
+                Cause::Forfeit
+            } else {
+                Cause::Cancellation
+            });
             // SAFETY: it is neither running nor has it ended.
-            if unsafe { self.switch_in() }.has_ended() || self.lifecycle.lingers.get() {
+            let status = unsafe { self.switch_in() };
+            run_queue::leave_count_if_queued(self);
+            if status.has_ended() {
+                return self.extras().unwinds.set(0);
+            }
+            if self.extras().lingers.get() {
                 return;
             }
         }
@@ -194,23 +261,41 @@ impl Record {
         self.status() == Status::Running || unsafe { &*self.context.fiber.get() }.is_some()
     }
 
+    /// Starts a coroutine that has a reservation, if a stack can be had. It is then plain.
+    #[inline(always)]
+    pub(super) fn start_if_plain(self: &Rc<Self>) -> bool {
+        self.try_start().is_ok_and(|has_started| has_started)
+    }
+
+    #[inline(always)]
+    fn try_start(self: &Rc<Self>) -> io::Result<bool> {
+        let Some(reservation) = self.lifecycle.reservation.take() else { return Ok(false) };
+        match reservation.into_stack() {
+            // SAFETY: it has a reservation only until it starts or ends.
+            Ok(stack) => unsafe { self.start_on(stack) },
+            Err((reservation, error)) => {
+                self.lifecycle.reservation.set(Some(reservation));
+                return Err(error);
+            }
+        }
+        self.context.is_plain.set(true);
+        Ok(true)
+    }
+
+    /// The switch that suits every case.
+    ///
     /// # Safety
     ///
     /// The coroutine must not be running or have ended.
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn switch_in(self: &Rc<Self>) -> Status {
-        // SAFETY: rule 1 for the fiber, rule 2 for the resumer, and the caller's promise.
+        let _resuming = Resuming::new();
+        // SAFETY: the caller's promise.
         unsafe {
-            if (*self.context.fiber.get()).is_none() && !self.is_on_shared_stack() {
-                let reservation = self.lifecycle.reservation.take();
-                match reservation.expect("it has one until it starts").into_stack() {
-                    Ok(stack) => self.start_on(stack),
-                    Err(error) => return self.fail_to_start(error),
-                }
-            }
-            match innermost().as_ref() {
-                Some(resumer) if resumer.is_on_shared_stack() => shared::delegate_switch(self),
-                _ => self.switch_from_here(),
+            match self.try_start() {
+                Err(error) => self.fail_to_start(error),
+                Ok(_) if on_shared_stack() => shared::delegate_switch(self),
+                Ok(_) => self.switch_from_here(),
             }
         }
     }
@@ -221,39 +306,90 @@ impl Record {
     /// caller must not be on a shared stack.
     #[inline(always)]
     pub(super) unsafe fn switch_from_here(self: &Rc<Self>) -> Status {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.switch_nested(|| match self.is_on_shared_stack() {
+                true => shared::resume(self),
+                false => self.resume_fiber(),
+            })
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for `switch_from_here`, and `resume` must resume the coroutine's fiber.
+    #[inline(always)]
+    unsafe fn switch_nested(self: &Rc<Self>, resume: impl FnOnce() -> Switched) -> Status {
+        self.context.resumer.set(innermost());
+        // SAFETY: the caller's promise. The count is the coroutine's own, and `self` is another.
+        unsafe {
+            let suspended = self.switch(resume, || self.context.resumer.replace(ptr::null()));
+            suspended.unwrap_or_else(|| {
+                Rc::decrement_strong_count(Rc::as_ptr(self));
+                self.status()
+            })
+        }
+    }
+
+    /// As `switch`.
+    ///
+    /// # Safety
+    ///
+    /// The coroutine must be plain and ready, and an `OnThreadStack` must be at hand.
+    #[inline(always)]
+    pub(super) unsafe fn switch_from_thread(self: &Rc<Self>) -> Option<Status> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.switch(
+                #[inline(always)]
+                || self.resume_fiber(),
+                ptr::null,
+            )
+        }
+    }
+
+    /// Returns the status that the coroutine has suspended with. If it has ended with an empty stack
+    /// instead, the count that it held of its record is the caller's.
+    ///
+    /// # Safety
+    ///
+    /// As for `switch_nested`, and `resumer` must return what was the innermost coroutine before.
+    #[inline(always)]
+    unsafe fn switch(
+        self: &Rc<Self>,
+        resume: impl FnOnce() -> Switched,
+        resumer: impl FnOnce() -> *const Record,
+    ) -> Option<Status> {
         let context = &self.context;
         context.status.set(Status::Running);
-        context.resumer_was_unwinding.set(thread::panicking());
-        context.resumer.set(INNERMOST.replace(Rc::as_ptr(self)));
-        // SAFETY: the caller's promise.
-        let result = unsafe {
-            if self.is_on_shared_stack() { shared::resume(self) } else { self.resume_fiber() }
-        };
-        if INNERMOST.replace(context.resumer.get()) != Rc::as_ptr(self) {
+        INNERMOST.set(Rc::as_ptr(self));
+        let outcome = resume();
+        if INNERMOST.replace(resumer()) != Rc::as_ptr(self) {
             fault::abort_with(b"coloop: another library switched stacks out of a coroutine\n");
         }
-        let status = match result {
-            CoroutineResult::Yield(status) => status,
+        match outcome {
+            CoroutineResult::Yield(status) => {
+                context.status.set(status);
+                Some(status)
+            }
             CoroutineResult::Return(status) => {
-                // SAFETY: its stack is empty, and the fiber is overwritten at once. The count is
-                // the one that `start_on` took, and `self` is another.
+                // SAFETY: its stack is empty, and the fiber is overwritten at once.
                 unsafe {
                     ManuallyDrop::drop((*context.fiber.get()).as_mut().unwrap_unchecked());
                     context.fiber.get().write(None);
-                    Rc::decrement_strong_count(Rc::as_ptr(self));
                 }
-                status
+                context.is_plain.set(false);
+                context.status.set(status);
+                None
             }
-        };
-        context.status.set(status);
-        status
+        }
     }
 
     /// # Safety
     ///
     /// The coroutine must be the innermost, and have a suspended fiber whose frames are in place.
     #[inline(always)]
-    pub(super) unsafe fn resume_fiber(&self) -> CoroutineResult<Status, Status> {
+    pub(super) unsafe fn resume_fiber(&self) -> Switched {
         // SAFETY: rule 1, and the caller's promise. A fiber that has returned is not kept.
         unsafe {
             let fiber = (*self.context.fiber.get()).as_mut().unwrap_unchecked();
@@ -269,7 +405,7 @@ impl Record {
     /// The coroutine must not have started or ended, and no other may have frames on `stack`.
     #[inline(always)]
     pub(super) unsafe fn start_on(self: &Rc<Self>, stack: Stack) {
-        self.context.stack_size.set(stack.size());
+        self.context.reach.set(stack.size().reach());
         // It captures nothing, which would add to the frames that a shared stack has to save.
         let fiber = corosensei::Coroutine::with_stack(stack, |yielder, ()| {
             // SAFETY: a fiber is resumed only as the innermost, and rule 2.
@@ -278,11 +414,8 @@ impl Record {
             // SAFETY: this is the coroutine's one start.
             unsafe { record.run_closure() }
         });
-        // SAFETY: `self` keeps the record valid, and rule 1.
-        unsafe {
-            Rc::increment_strong_count(Rc::as_ptr(self));
-            self.context.fiber.get().write(Some(ManuallyDrop::new(fiber)));
-        }
+        // SAFETY: rule 1.
+        unsafe { self.context.fiber.get().write(Some(ManuallyDrop::new(fiber))) };
     }
 
     /// Drops the closure, and returns the status that the coroutine has ended with.
@@ -290,14 +423,16 @@ impl Record {
     /// # Safety
     ///
     /// The coroutine must not have started or ended.
-    unsafe fn end_unstarted(&self) -> Status {
+    unsafe fn end_unstarted(self: &Rc<Self>) -> Status {
         self.lifecycle.reservation.take();
-        self.tenancy.end();
+        self.shared_stack.take();
         // It has not ended while the closure's destructors use what that borrows.
         self.context.status.set(Status::Running);
         // SAFETY: the closure is still there, and the status keeps it from being used again.
         let dropped = panic::catch_unwind(AssertUnwindSafe(|| unsafe { self.drop_closure() }));
         self.context.status.set(*dropped.as_ref().unwrap_or(&Status::Released));
+        // SAFETY: the count is the coroutine's own, and `self` is another.
+        unsafe { Rc::decrement_strong_count(Rc::as_ptr(self)) };
         dropped.unwrap_or_else(|release| panic::resume_unwind(release))
     }
 
@@ -307,7 +442,7 @@ impl Record {
     ///
     /// The coroutine must not have started or ended.
     #[cold]
-    unsafe fn fail_to_start(&self, error: io::Error) -> Status {
+    unsafe fn fail_to_start(self: &Rc<Self>, error: io::Error) -> Status {
         // SAFETY: the caller's promise.
         if unsafe { self.end_unstarted() } != Status::Panicked
             && let Err(panic) =
@@ -317,6 +452,12 @@ impl Record {
         }
         self.status()
     }
+}
+
+#[inline(always)]
+fn on_shared_stack() -> bool {
+    // SAFETY: rule 2.
+    unsafe { innermost().as_ref() }.is_some_and(Record::is_on_shared_stack)
 }
 
 /// Calls `f` with each running coroutine. Async-signal-safe.

@@ -99,7 +99,7 @@ pub(super) struct Stride {
 
 impl Stride {
     /// Long enough for the clock to cost under a nanosecond for each switch.
-    const LONGEST: usize = 64;
+    const LONGEST: usize = 256;
     const QUICK: Duration = Duration::from_micros(100);
 
     #[inline]

@@ -19,14 +19,11 @@ mod yielding;
 pub(crate) use self::budget::Cost;
 pub use self::cancelled::Cancelled;
 pub use self::embed::{EventLoop, co_eventloop};
-pub(crate) use self::entered::Entered;
+pub(crate) use self::entered::{Entered, in_region, is_cancellable};
 pub use self::item::{Activation, Item};
 pub use self::poll::co_poll;
 pub(crate) use self::poll::poll_now;
-pub(crate) use self::scheduler::{
-    Armed, cancel, cancel_region, expect_coroutine, grant_first, has_passed, notify_all, release,
-    schedule,
-};
+pub(crate) use self::scheduler::{Armed, expect_coroutine, has_passed, release, schedule};
 pub use self::sleep::sleep;
 pub(crate) use self::source::{Operation, Source};
 pub(crate) use self::turn::Turner;

@@ -83,6 +83,7 @@ fn wait_for_event(fds: &[PollFd], timeout: &mut Timeout, site: Site) -> io::Resu
     }
     let site = if set.is_empty() { site.with_reason(Reason::Time) } else { site };
     let woken = wait(AnyOf(set.iter().map(|armed| Some(armed.place()))), timeout, site);
+    set.clear();
     with_scheduler(|scheduler| scheduler.poll_sets.give_back(set));
     Ok(woken?)
 }

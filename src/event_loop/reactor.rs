@@ -19,7 +19,7 @@ use std::{io, ptr};
 use nix::sys::epoll::EpollEvent;
 use slab::Slab;
 
-use crate::coroutine::{Place, RunQueue, WaitQueue};
+use crate::coroutine::{Place, WaitQueue, run_queue};
 use crate::sys::cpu::prefetch;
 use crate::sys::epoll::{self, Epoll, Registered, Token, Trigger};
 use crate::sys::poll::Events;
@@ -72,14 +72,14 @@ pub(super) struct Descriptor<W> {
 impl<W> Descriptor<W> {
     #[inline]
     pub(super) fn place(&self, interest: Events) -> Place<'_> {
-        self.waiters.place(interest.bits().into())
+        self.waiters.place_with(interest.bits().into())
     }
 
     /// Returns the interests of the waiters that remain.
     #[inline]
-    fn wake_waiters(&self, events: Events, woken: &RunQueue) -> Events {
+    fn wake_waiters(&self, events: Events) -> Events {
         let mut remaining = Events::empty();
-        self.waiters.notify(woken, |token| {
+        self.waiters.notify(|token| {
             let interest = Events::from_bits_retain(token as u16);
             let is_met = interest.intersects(events);
             if !is_met {
@@ -195,18 +195,13 @@ impl<W: Watcher> Reactor<W> {
         self.has_backlog.get()
     }
 
-    /// Waits for events until `deadline`, and delivers a batch: coroutines go to `woken`, and
+    /// Waits for events until `deadline`, and delivers a batch: coroutines go to the run queue, and
     /// watchers to `pop_fired`.
-    pub(super) fn poll(
-        &self,
-        epoll: &Epoll,
-        deadline: Option<Moment>,
-        woken: &RunQueue,
-    ) -> io::Result<()> {
+    pub(super) fn poll(&self, epoll: &Epoll, deadline: Option<Moment>) -> io::Result<()> {
         let mut batch = [EpollEvent::empty(); BATCH_LEN];
         let count = block_until(deadline, |timeout| epoll.wait(&mut batch, timeout))?;
         self.has_backlog.set(count == BATCH_LEN);
-        let is_next_to_run = woken.is_empty();
+        let is_next_to_run = run_queue::is_empty();
         let table = self.table.borrow();
         let events = batch[..count].iter().map(epoll::decode).filter_map(|(token, events)| {
             Some((table.get(token.fd as usize)?.as_deref()?, token, events))
@@ -220,22 +215,22 @@ impl<W: Watcher> Reactor<W> {
         }
         for (descriptor, token, events) in events {
             if descriptor.generation.get() == token.generation {
-                self.deliver(token.fd, descriptor, events, woken);
+                self.deliver(token.fd, descriptor, events);
             }
         }
         if is_next_to_run {
-            woken.prefetch_stack_tops(count);
+            run_queue::prefetch_stack_tops(count);
         }
         Ok(())
     }
 
     /// Delivers every event that `poll` left behind.
-    pub(super) fn clear_backlog(&self, epoll: &Epoll, woken: &RunQueue) -> io::Result<()> {
+    pub(super) fn clear_backlog(&self, epoll: &Epoll) -> io::Result<()> {
         // Epoll reports in order of arrival, so this many batches reach every descriptor even if
         // new events come as fast as we take them.
         let mut batches = self.table.borrow().len().div_ceil(BATCH_LEN);
         while self.has_backlog() && batches > 0 {
-            self.poll(epoll, Some(Moment::PAST), woken)?;
+            self.poll(epoll, Some(Moment::PAST))?;
             batches -= 1;
         }
         Ok(())
@@ -251,9 +246,9 @@ impl<W: Watcher> Reactor<W> {
     }
 
     #[inline]
-    fn deliver(&self, fd: RawFd, descriptor: &Descriptor<W>, events: Events, woken: &RunQueue) {
+    fn deliver(&self, fd: RawFd, descriptor: &Descriptor<W>, events: Events) {
         descriptor.seen.update(|seen| seen | events);
-        let mut remaining = descriptor.wake_waiters(events, woken);
+        let mut remaining = descriptor.wake_waiters(events);
         if self.has_watchers() {
             remaining |= self.fire_watchers(descriptor, events);
         }
@@ -263,7 +258,7 @@ impl<W: Watcher> Reactor<W> {
             && !remaining.is_empty()
             && self.register(fd, descriptor).is_err()
         {
-            descriptor.wake_waiters(Events::NVAL, woken);
+            descriptor.wake_waiters(Events::NVAL);
             self.fire_watchers(descriptor, Events::NVAL);
         }
     }

@@ -9,7 +9,7 @@ use std::{io, iter};
 
 use super::budget::Quantum;
 use super::reactor::{Descriptor, Reactor, Watch, Watcher};
-use crate::coroutine::{Record, Region, RunQueue, Spares, Token, WaitQueue};
+use crate::coroutine::{Record, Region, Spares, run_queue};
 use crate::sys::poll::Events;
 use crate::sys::thread_state::{self, ExitHook};
 use crate::time::{Alarm, Moment, Stopwatch, Timed, Timeout, Timers};
@@ -68,10 +68,9 @@ pub(crate) struct Armed {
 }
 
 pub(super) struct Scheduler {
-    /// The active list has a lane for items and one for coroutines. Nothing is taken out of the
-    /// middle of either: what has been disarmed or has ended is skipped when its turn comes.
+    /// The active list has this lane for items, and `run_queue` for coroutines. Nothing is taken out
+    /// of the middle of either: what has been disarmed or has ended is skipped when its turn comes.
     pub(super) active_items: RefCell<VecDeque<Rc<ItemRecord>>>,
-    pub(super) active: RunQueue,
     pub(super) timers: Timers<TimerOwner>,
     pub(super) reactor: Reactor<Rc<ItemRecord>>,
     pub(super) poll_sets: Spares<Armed>,
@@ -92,7 +91,6 @@ thread_local! {
     static SCHEDULER: ManuallyDrop<Scheduler> = const {
         ManuallyDrop::new(Scheduler {
             active_items: RefCell::new(VecDeque::new()),
-            active: RunQueue::new(),
             timers: Timers::new(),
             reactor: Reactor::new(),
             poll_sets: Spares::new(),
@@ -122,8 +120,8 @@ pub(super) fn with_open_scheduler<R>(f: impl FnOnce(&Scheduler) -> io::Result<R>
 
 /// Puts a coroutine that is `Ready` on the active list.
 #[inline]
-pub(crate) fn schedule(record: Rc<Record>) {
-    with_scheduler(|scheduler| scheduler.active.push(record));
+pub(crate) fn schedule(record: &Rc<Record>) {
+    run_queue::push(record);
     expect_coroutine();
 }
 
@@ -135,36 +133,11 @@ pub(crate) fn expect_coroutine() {
     }
 }
 
-/// Wakes the longest waiter of `queue`, and returns its token. The caller then owes it whatever it
-/// waits for.
-#[inline(always)]
-pub(crate) fn grant_first(queue: &WaitQueue) -> Option<Token> {
-    with_scheduler(
-        #[inline(always)]
-        |scheduler| queue.grant_first(&scheduler.active),
-    )
-}
-
-/// Wakes every waiter of `queue`, and promises them nothing.
-pub(crate) fn notify_all(queue: &WaitQueue) {
-    with_scheduler(|scheduler| queue.notify_all(&scheduler.active));
-}
-
-/// Ends the coroutine's present wait, and makes all its later ones fail.
-pub(crate) fn cancel(record: &Rc<Record>) {
-    with_scheduler(|scheduler| record.cancel(&scheduler.active));
-}
-
-/// As `cancel`, until the owner leaves `region`.
-pub(crate) fn cancel_region(region: &Rc<Region>) {
-    with_scheduler(|scheduler| region.cancel(&scheduler.active));
-}
-
 /// Unwinds a task, and if that ends it, tells whoever waits for it.
 pub(crate) fn release(record: &Rc<Record>) {
     record.release();
     if record.status().has_ended() {
-        with_scheduler(|scheduler| record.announce_end(&scheduler.active));
+        record.announce_end();
     }
 }
 
@@ -175,13 +148,6 @@ pub(crate) fn has_passed(moment: Moment) -> bool {
 }
 
 impl Scheduler {
-    /// Cancels the regions of `record` whose deadlines have come, without waiting for a turn.
-    pub(super) fn expire_deadlines_of(&self, record: &Record, now: Moment) {
-        let Some(regions) = record.regions() else { return };
-        let due = regions.iter().filter(|region| region.alarm.is_due(now));
-        due.for_each(|region| region.cancel(&self.active));
-    }
-
     pub(super) fn activate_item(&self, item: &Rc<ItemRecord>) {
         if !item.is_active.replace(true) {
             self.active_items.borrow_mut().push_back(Rc::clone(item));
@@ -202,9 +168,7 @@ impl Scheduler {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        !self.active.is_empty()
-            || !self.active_items.borrow().is_empty()
-            || self.reactor.has_fired()
+        !run_queue::is_empty() || !self.active_items.borrow().is_empty() || self.reactor.has_fired()
     }
 
     /// Whether nothing is left that could ever wake a coroutine or an item.
@@ -227,7 +191,7 @@ impl Scheduler {
         let mut entries = self.timers.clear();
         entries.extend(self.reactor.clear().into_iter().map(TimerOwner::Item));
         entries.extend(self.active_items.take().into_iter().map(TimerOwner::Item));
-        entries.extend(iter::from_fn(|| self.active.pop()).map(TimerOwner::Coroutine));
+        entries.extend(iter::from_fn(run_queue::pop).map(TimerOwner::Coroutine));
         self.poll_sets.clear();
         self.thread_record.take();
         for entry in entries {

@@ -24,7 +24,7 @@ use super::outside::must_block;
 use super::poll::poll_blocking;
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, begin_operation, wait};
-use crate::coroutine::{Reason, Running, with_running};
+use crate::coroutine::{Reason, Running, run_queue, with_running};
 use crate::sys::limits::explain_open;
 use crate::sys::poll::{Events, PollFd};
 use crate::time::Timeout;
@@ -187,7 +187,7 @@ impl Registration {
             with_running(|running| running.map(Running::note_depth));
             let woken = wait(descriptor.place(interest), timeout, site)?;
             // Our system calls leave time for the next coroutine's memory to arrive.
-            with_scheduler(|scheduler| scheduler.active.prefetch_next());
+            run_queue::prefetch_next();
             woken == Woken::TimedOut
         };
         if timed_out { Err(io::ErrorKind::TimedOut.into()) } else { Ok(()) }

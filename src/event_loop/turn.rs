@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::budget::{SLICE, Stride};
 use super::scheduler::{ItemRecord, Scheduler, TimerOwner, with_open_scheduler, with_scheduler};
 use super::{deadlock, item};
-use crate::coroutine::{self, Cause, Status, with_running};
+use crate::coroutine::run_queue::{self, Resumed};
+use crate::coroutine::{self, Cause, OnThreadStack, with_running};
 use crate::stack;
 use crate::sys::epoll::Epoll;
 use crate::time::Moment;
@@ -118,14 +119,14 @@ impl Scheduler {
     fn poll(&self, epoll: &Epoll, deadline: Option<Moment>) -> io::Result<Moment> {
         let had_work = self.has_work();
         let deadline = deadline.into_iter().chain(self.next_deadline()).min();
-        self.reactor.poll(epoll, deadline, &self.active)?;
+        self.reactor.poll(epoll, deadline)?;
         let now = self.timers.stamp();
         // One batch a turn is fastest. But then busy coroutines would get a turn for each batch,
         // and a descriptor that is ready could seem to have timed out.
         if self.reactor.has_backlog()
             && (had_work || self.timers.next_deadline().is_some_and(|due| due <= now))
         {
-            self.reactor.clear_backlog(epoll, &self.active)?;
+            self.reactor.clear_backlog(epoll)?;
         }
         Ok(now)
     }
@@ -134,11 +135,8 @@ impl Scheduler {
     fn expire_timers(&self, now: Moment) {
         while let Some(entry) = self.timers.pop_expired(now) {
             match entry {
-                TimerOwner::Coroutine(record) if record.wake(Cause::Timer) => {
-                    self.active.push(record)
-                }
-                TimerOwner::Coroutine(_) => {}
-                TimerOwner::Deadline(region) => region.cancel(&self.active),
+                TimerOwner::Coroutine(record) => _ = record.wake(Cause::Timer),
+                TimerOwner::Deadline(region) => region.cancel(),
                 TimerOwner::Item(item) => {
                     item.timed_out.set(true);
                     self.activate_item(&item);
@@ -182,32 +180,26 @@ fn resume_active(now: Moment) {
     with_scheduler(
         #[inline(always)]
         |scheduler| {
-            let mut owed = scheduler.active.len();
+            let on_thread_stack = OnThreadStack::new();
+            let mut owed = run_queue::len();
             let (slice_end, mut stride) = (now.plus(SLICE), Stride::first(now, owed));
             loop {
-                let mut resumed = 0;
-                while resumed < stride.len() {
-                    resumed += 1;
-                    let Some(record) = scheduler.active.pop() else { return };
+                let mut left = stride.len();
+                loop {
                     scheduler.quantum.renew();
-                    match record.resume_if(Status::Ready) {
-                        Some(Status::Ready) => {
-                            scheduler.active.push(record);
-                            if scheduler.quantum.is_used_up() {
-                                break;
-                            }
-                        }
-                        Some(status) if status.has_ended() => {
-                            record.announce_end(&scheduler.active);
-                            coroutine::recycle(&record);
-                        }
+                    let resumed = run_queue::resume_first(&on_thread_stack);
+                    left -= 1;
+                    match resumed {
+                        Resumed::Nothing => return,
+                        Resumed::Yielded if scheduler.quantum.is_used_up() => break,
+                        _ if left == 0 => break,
                         _ => {}
                     }
                 }
-                if scheduler.active.is_empty() {
+                if run_queue::is_empty() {
                     return;
                 }
-                owed = owed.saturating_sub(resumed);
+                owed = owed.saturating_sub(stride.len() - left);
                 if owed > 0 && !scheduler.timers.has_unstamped() {
                     // Nothing depends on the time yet.
                     continue;
@@ -216,7 +208,7 @@ fn resume_active(now: Moment) {
                 if owed == 0 && now >= slice_end {
                     return;
                 }
-                stride = stride.next(now, scheduler.active.len());
+                stride = stride.next(now, run_queue::len());
             }
         },
     );

@@ -1,5 +1,6 @@
 //! The one way in which a coroutine waits: register conditions, suspend, withdraw them all.
 
+use std::hint;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::rc::Rc;
 
@@ -69,16 +70,25 @@ pub(crate) fn wait_for_grant(
         #[inline(always)]
         move |running| {
             let Some(me) = running.filter(|me| !me.is_cancelled() && me.may_suspend()) else {
-                let result;
-                (result, *timeout) = wait_unsuspended(queues, *timeout, site, pass_on);
+                // A copy, so that the caller need not keep the timeout in memory.
+                let mut left = *timeout;
+                let result = wait_unsuspended(queues, &mut left, site, pass_on);
+                *timeout = left;
                 return result;
             };
-            let suspend = {
+            let place = register_during(
+                &me,
+                queues,
+                timeout,
+                site,
                 #[inline(always)]
-                || me.suspend(Status::Waiting)
-            };
-            let place = register_during(&me, queues, timeout, site, suspend);
-            if me.is_released() && me.woken_by() == Cause::Grant {
+                || me.suspend(Status::Waiting),
+            );
+            if me.woken_by().is_queue() {
+                return result_of_wait(&me, place);
+            }
+            hint::cold_path();
+            if me.woken_by() == Cause::Forfeit {
                 pass_on(place);
             }
             me.unwind_if_released();
@@ -108,7 +118,7 @@ fn register_during(
     waiter.reason.set(site.reason);
     waiter.waits_at.set(site.location);
     if is_timed {
-        let owner = || TimerOwner::Coroutine(Rc::clone(waiter));
+        let owner = move || TimerOwner::Coroutine(Rc::clone(waiter));
         with_scheduler(
             #[inline(always)]
             |s| s.arm_timer(&waiter.alarm, *timeout, owner),
@@ -129,34 +139,33 @@ fn result_of_wait(waiter: &Record, place: usize) -> Result<Woken, Cancelled> {
         Cause::Grant => Ok(Woken::Granted(place)),
         Cause::Notice => Ok(Woken::Notified),
         Cause::Timer => Ok(Woken::TimedOut),
-        Cause::Cancellation => Err(fail(waiter)),
+        Cause::Cancellation | Cause::Forfeit => Err(fail(waiter)),
     }
 }
 
-/// For a coroutine that must not suspend, and for the thread. The timeout goes by value, so that
-/// the caller need not keep it in memory.
+/// For a coroutine that must not suspend, and for the thread.
 #[cold]
 #[inline(never)]
 fn wait_unsuspended(
     queues: impl Queues,
-    mut timeout: Timeout,
+    timeout: &mut Timeout,
     site: Site,
     pass_on: impl FnOnce(usize),
-) -> (Result<Woken, Cancelled>, Timeout) {
+) -> Result<Woken, Cancelled> {
     if let Some(cancelled) = refuse() {
-        return (Err(cancelled), timeout);
+        return Err(cancelled);
     }
     let thread = outside::record(format_args!("wait at {} {}", site.location, site.reason));
     let turner = Turner::claim("a wait").unwrap_or_else(|error| panic!("{error}"));
     let mut turned = Ok(Ok(()));
     let turn = || turner.turn_until(|| thread.status() != Status::Waiting);
     let block = || thread.block(|| turned = panic::catch_unwind(AssertUnwindSafe(turn)));
-    let place = register_during(&thread, queues, &mut timeout, site, block);
+    let place = register_during(&thread, queues, timeout, site, block);
     if !matches!(turned, Ok(Ok(()))) && thread.woken_by() == Cause::Grant {
         pass_on(place);
     }
     match turned {
-        Ok(Ok(())) => (result_of_wait(&thread, place), timeout),
+        Ok(Ok(())) => result_of_wait(&thread, place),
         Ok(Err(error)) => panic!("{error}"),
         Err(panic) => panic::resume_unwind(panic),
     }
@@ -173,6 +182,15 @@ fn refuse() -> Option<Cancelled> {
     })
 }
 
+#[inline(always)]
+fn check(waiter: &Record) -> Result<(), Cancelled> {
+    if waiter.is_cancelled() {
+        hint::cold_path();
+        return Err(fail(waiter));
+    }
+    Ok(())
+}
+
 #[cold]
 fn fail(waiter: &Record) -> Cancelled {
     waiter.blame_cancellation();
@@ -186,9 +204,12 @@ pub(crate) fn begin_operation(cost: Cost) -> Result<(), Cancelled> {
     with_running(
         #[inline(always)]
         |running| {
-            let Some(me) = running else { return check_thread() };
+            let Some(me) = running else {
+                hint::cold_path();
+                return check_thread();
+            };
             yielding::spend(cost);
-            if me.is_cancelled() { Err(fail(&me)) } else { Ok(()) }
+            check(&me)
         },
     )
 }
@@ -197,8 +218,8 @@ pub(crate) fn begin_operation(cost: Cost) -> Result<(), Cancelled> {
 #[cold]
 fn check_thread() -> Result<(), Cancelled> {
     let Some(thread) = outside::record_in_use() else { return Ok(()) };
-    with_scheduler(|scheduler| scheduler.expire_deadlines_of(&thread, scheduler.timers.stamp()));
-    if thread.is_cancelled() { Err(fail(&thread)) } else { Ok(()) }
+    thread.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.stamp()));
+    check(&thread)
 }
 
 /// For a long computation to call now and then: fails if the caller is cancelled, and lets other
@@ -229,7 +250,7 @@ pub fn checkpoint() -> Result<(), Cancelled> {
     with_running(|running| {
         let Some(me) = running else { return check_thread() };
         yielding::spend(Cost::Unknown);
-        with_scheduler(|it| it.expire_deadlines_of(&me, it.timers.last_stamp()));
-        if me.is_cancelled() { Err(fail(&me)) } else { Ok(()) }
+        me.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.last_stamp()));
+        check(&me)
     })
 }

@@ -1,6 +1,5 @@
 //! Making way for other coroutines: on request, or because the quantum is used up.
 
-use std::rc::Rc;
 use std::thread;
 
 use super::budget::Cost;
@@ -35,7 +34,7 @@ fn make_way(me: Running<'_>) {
     if me.may_suspend() {
         // The loop puts back whatever yields to it, but this may yield to `co_resume`.
         if !me.is_task() {
-            schedule(Rc::clone(&me));
+            schedule(&me);
         }
         me.suspend(Status::Ready);
         me.unwind_if_released();

@@ -53,14 +53,14 @@ fn pick_ready(arms: &mut impl Group) -> Option<usize> {
             return Some(guess);
         }
     }
-    let (mut picked, mut seen) = (None, 0);
+    let (mut picked, mut seen) = (0, 0);
     arms.for_each_ready(0, &mut |index| {
         seen += 1;
         if seen == 1 || random_below(seen) == 0 {
-            picked = Some(index);
+            picked = index;
         }
     });
-    picked
+    (seen > 0).then_some(picked)
 }
 
 #[inline]

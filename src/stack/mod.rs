@@ -105,7 +105,7 @@ impl Reservation {
 
     /// Fails only if the kernel has no memory for the page table entries of a guard.
     #[inline]
-    pub(crate) fn into_stack(self) -> io::Result<Stack> {
+    pub(crate) fn into_stack(self) -> Result<Stack, (Self, io::Error)> {
         let size = self.size;
         if size == StackSize::DEFAULT
             && let Some(top) = thread_state::with(&POOLS, |pools| pools.hot.take())
@@ -114,7 +114,10 @@ impl Reservation {
             with_pool(StackSize::DEFAULT, Pool::unreserve);
             return Ok(Stack::new(top, size));
         }
-        let top = with_pool(size, Pool::take)?;
+        let top = match with_pool(size, Pool::take) {
+            Ok(top) => top,
+            Err(error) => return Err((self, error)),
+        };
         mem::forget(self);
         let top = StackPointer::new(top).expect("no stack ends at address zero");
         Ok(Stack::new(top, size))

@@ -11,6 +11,7 @@
 //! slots an odd number of pages, which does the same for the TLB.
 
 use std::io;
+use std::num::NonZeroU8;
 use std::ops::Range;
 
 use crate::sys::cpu::CACHE_LINE;
@@ -25,48 +26,56 @@ const COLOURS: usize = 32;
 /// A stack size: a power of two from 32 KiB, enough to report a panic, to 1 GiB.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct StackSize {
-    class: u8,
+    /// Of the bytes. Leaving out zero keeps an `Option` of a size to one byte.
+    log2: NonZeroU8,
 }
 
 impl StackSize {
-    const SMALLEST: usize = 32 * 1024;
+    const SMALLEST_LOG2: NonZeroU8 = NonZeroU8::new(15).unwrap();
+    const SMALLEST: usize = 1 << Self::SMALLEST_LOG2.get();
     const LARGEST: usize = Self::SMALLEST << (Self::CLASSES - 1);
     pub(super) const CLASSES: usize = 16;
     /// 256 KiB.
-    pub(crate) const DEFAULT: Self = Self { class: 3 };
+    pub(crate) const DEFAULT: Self = Self::of_class(3);
 
     pub(crate) fn at_least(bytes: usize) -> io::Result<Self> {
         if !(Self::SMALLEST..=Self::LARGEST).contains(&bytes) {
             let message = format!("a stack size of {bytes} bytes is not from 32 KiB to 1 GiB");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        Ok(Self { class: (bytes.next_power_of_two() / Self::SMALLEST).ilog2() as u8 })
+        Ok(Self::of_class((bytes.next_power_of_two() / Self::SMALLEST).ilog2() as usize))
     }
 
     pub(super) fn all() -> impl Iterator<Item = Self> {
-        (0..Self::CLASSES as u8).map(|class| Self { class })
+        (0..Self::CLASSES).map(Self::of_class)
     }
 
     /// Takes the class from the low bits of `word`.
     #[inline]
-    pub(super) fn of_class(word: usize) -> Self {
-        Self { class: (word % Self::CLASSES) as u8 }
+    pub(super) const fn of_class(word: usize) -> Self {
+        Self { log2: Self::SMALLEST_LOG2.saturating_add((word % Self::CLASSES) as u8) }
     }
 
     #[inline]
     pub(super) fn class(self) -> usize {
-        usize::from(self.class) % Self::CLASSES
+        usize::from(self.log2.get().wrapping_sub(Self::SMALLEST_LOG2.get())) % Self::CLASSES
     }
 
     #[inline]
     pub(crate) fn bytes(self) -> usize {
-        Self::SMALLEST << self.class
+        1 << self.log2.get()
     }
 
-    /// Whether an address `depth` bytes below the top is in the stack, or at worst in its guard.
+    /// Any frame of the stack, and the first to overflow it, is less than this far below the top.
     #[inline]
-    pub(crate) fn holds(self, depth: usize) -> bool {
-        depth < self.bytes() + GUARD
+    pub(crate) fn reach(self) -> u32 {
+        (self.bytes() + GUARD) as u32
+    }
+
+    pub(crate) fn of_reach(reach: u32) -> Self {
+        Self::of_class(
+            ((reach as usize).saturating_sub(GUARD) / Self::SMALLEST).trailing_zeros() as usize
+        )
     }
 
     pub(super) fn slot_len(self) -> usize {

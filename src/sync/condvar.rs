@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::coroutine::{Reason, WaitQueue};
-use crate::event_loop::{Cancelled, Site, Woken, grant_first, notify_all, wait_for_grant};
+use crate::event_loop::{Cancelled, Site, Woken, wait_for_grant};
 use crate::time::Timeout;
 
 /// A queue of coroutines that wait for a signal.
@@ -87,20 +87,20 @@ impl Condvar {
     #[inline(always)]
     #[doc(alias = "co_cond_signal", alias = "notify_one")]
     pub fn signal(&self) {
-        grant_first(&self.waiters);
+        self.waiters.grant_first();
     }
 
     /// Wakes every coroutine that waits now, in the order in which they came.
     #[doc(alias = "co_cond_broadcast", alias = "notify_all")]
     pub fn broadcast(&self) {
-        notify_all(&self.waiters);
+        self.waiters.notify_all();
     }
 
     #[inline(always)]
     #[track_caller]
     fn wait_within(&self, mut timeout: Timeout) -> Result<Woken, Cancelled> {
         let site = Site::here(Reason::Condvar);
-        wait_for_grant(self.waiters.place(0), &mut timeout, site, move |_| self.signal())
+        wait_for_grant(self.waiters.place(), &mut timeout, site, move |_| self.signal())
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::{fmt, mem};
 
 use crate::coroutine::{Reason, WaitQueue};
-use crate::event_loop::{Cancelled, Cost, Site, begin_operation, grant_first, wait_for_grant};
+use crate::event_loop::{Cancelled, Cost, Site, begin_operation, wait_for_grant};
 use crate::time::Timeout;
 
 /// A number of permits, which coroutines queue for.
@@ -115,7 +115,7 @@ impl Semaphore {
         }
         let leaving = Leaving(self);
         let pass_on = move |_| self.add_permits(count as usize);
-        wait_for_grant(self.waiters.place(count), &mut Timeout::Never, site, pass_on)?;
+        wait_for_grant(self.waiters.place_with(count), &mut Timeout::Never, site, pass_on)?;
         mem::forget(leaving);
         Ok(Permit { semaphore: self, count })
     }
@@ -126,7 +126,7 @@ impl Semaphore {
             && let Some(left) = self.available.get().checked_sub(wanted as usize)
         {
             self.available.set(left);
-            grant_first(&self.waiters);
+            self.waiters.grant_first();
         }
     }
 }

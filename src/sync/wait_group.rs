@@ -5,7 +5,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use crate::coroutine::{Reason, WaitQueue};
-use crate::event_loop::{Cancelled, Cost, Site, begin_operation, notify_all, wait};
+use crate::event_loop::{Cancelled, Cost, Site, begin_operation, wait};
 use crate::time::Timeout;
 
 /// Waits until all its members have been dropped. Clones name the same group, and it can be used
@@ -56,7 +56,7 @@ impl WaitGroup {
     pub fn wait(&self) -> Result<(), Cancelled> {
         begin_operation(Cost::Memory)?;
         if !self.is_empty() {
-            wait(self.0.waiters.place(0), &mut Timeout::Never, Site::here(Reason::WaitGroup))?;
+            wait(self.0.waiters.place(), &mut Timeout::Never, Site::here(Reason::WaitGroup))?;
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ impl Drop for WaitGroupMember {
         let state = &self.0.0;
         state.members.update(|members| members - 1);
         if state.members.get() == 0 {
-            notify_all(&state.waiters);
+            state.waiters.notify_all();
         }
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use slab::Slab;
 
 use crate::coroutine::Region;
-use crate::event_loop::{self, Cancelled, Entered};
+use crate::event_loop::{Cancelled, in_region};
 
 /// Cancels whatever [`run`](Self::run)s inside it, when any clone says so.
 ///
@@ -52,19 +52,18 @@ impl CancelScope {
     ///
     /// In a callback of the loop.
     #[inline]
-    #[track_caller]
     pub fn run<T>(&self, f: impl FnOnce() -> T) -> Result<T, Cancelled> {
-        let inside = Inside::enter(&self.0, Entered::new());
-        let value = f();
-        let has_cut_a_wait = inside.entered.has_cut_a_wait();
-        drop(inside);
+        let (value, has_cut_a_wait) = in_region(|entered| {
+            let _inside = Inside::new(&self.0, entered.share());
+            f()
+        });
         if has_cut_a_wait { Err(Cancelled) } else { Ok(value) }
     }
 
     /// Makes every wait inside fail, now and in later calls of [`run`](Self::run).
     pub fn cancel(&self) {
         if !self.0.is_cancelled.replace(true) {
-            self.0.inside.borrow().iter().for_each(|(_, region)| event_loop::cancel_region(region));
+            self.0.inside.borrow().iter().for_each(|(_, region)| region.cancel());
         }
     }
 
@@ -83,16 +82,14 @@ impl fmt::Debug for CancelScope {
 struct Inside<'a> {
     state: &'a State,
     key: usize,
-    entered: Entered,
 }
 
 impl<'a> Inside<'a> {
-    fn enter(state: &'a State, entered: Entered) -> Self {
+    fn new(state: &'a State, region: Rc<Region>) -> Self {
         if state.is_cancelled.get() {
-            event_loop::cancel_region(entered.region());
+            region.cancel();
         }
-        let key = state.inside.borrow_mut().insert(Rc::clone(entered.region()));
-        Self { state, key, entered }
+        Self { state, key: state.inside.borrow_mut().insert(region) }
     }
 }
 

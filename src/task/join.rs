@@ -1,7 +1,6 @@
 //! Waiting for a task's result.
 
 use std::any::Any;
-use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 use std::{error, fmt, io};
 
@@ -23,7 +22,7 @@ impl<T> JoinHandle<T> {
     /// Schedules a new task.
     #[inline]
     pub(super) fn start(outcome: Outcome<T>) -> Self {
-        event_loop::schedule(Rc::clone(outcome.record()));
+        event_loop::schedule(outcome.record());
         Self(outcome)
     }
 
@@ -87,7 +86,7 @@ impl<T> JoinHandle<T> {
     /// Where to be notified of the task's end.
     #[inline(always)]
     pub(crate) fn place(&self) -> Place<'_> {
-        self.0.record().joiners.place(0)
+        self.0.record().joiners.place()
     }
 
     /// Cancels the task: the wait that it is in fails with [`Cancelled`], and so does every later
@@ -102,7 +101,7 @@ impl<T> JoinHandle<T> {
     /// });
     /// ```
     pub fn cancel(&self) {
-        event_loop::cancel(self.0.record());
+        self.0.record().cancel();
     }
 
     /// Whether the task has ended, so that [`join`](Self::join) would not wait.

@@ -16,7 +16,7 @@ const GRACE: Duration = Duration::from_millis(100);
 pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Result<T> {
     let turner = Turner::claim("run")?;
     coroutine::create_borrowing(options, f, |main| {
-        event_loop::schedule(Rc::clone(main.record()));
+        event_loop::schedule(main.record());
         let has_ended = || main.record().status().has_ended();
         let driven = panic::catch_unwind(AssertUnwindSafe(|| turner.turn_until(has_ended)));
         if cfg!(panic = "abort")
@@ -49,7 +49,7 @@ fn drain(turner: &Turner) -> io::Result<()> {
         if tasks.is_empty() || deadline.is_some_and(|deadline| Moment::now() >= deadline) {
             return Ok(());
         }
-        tasks.into_iter().for_each(|task| event_loop::cancel(&task));
+        tasks.into_iter().for_each(|task| task.cancel());
         if turner.is_stuck() {
             return Ok(());
         }

@@ -14,8 +14,8 @@ use std::{fmt, io};
 use super::builder::{Builder, cannot_spawn};
 use super::join::{JoinError, JoinHandle};
 use super::shield::shield;
-use crate::coroutine::{self, Driver, Family, Panic, Reason, with_running};
-use crate::event_loop::{self, Entered, Site, wait};
+use crate::coroutine::{self, Driver, Family, Panic, Reason, Running, with_running};
+use crate::event_loop::{self, Site, in_region, wait};
 use crate::time::Timeout;
 
 /// Calls `f` with a [`Scope`] to spawn tasks that borrow, and returns when they have all ended.
@@ -57,20 +57,17 @@ use crate::time::Timeout;
 /// ```
 #[track_caller]
 pub fn scope<'env, T>(f: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T) -> T {
-    let (entered, site) = (Entered::new(), Site::here(Reason::Scope));
-    assert!(
-        !entered.record().is_on_shared_stack(),
-        "scope cannot lend from a shared stack, whose frames move; use spawn, or a stack of its own"
-    );
-    with_running(|running| running.map(|me| me.assert_own_stack()));
-    let family = entered.record().found_family(entered.region());
-    let scope = Scope { family, _scope: PhantomData, _env: PhantomData };
-    let (value, panic) = match panic::catch_unwind(AssertUnwindSafe(|| f(&scope))) {
-        Ok(value) => (Some(value), None),
-        Err(panic) => (None, Some(panic)),
-    };
-    let panic = close(&scope.family, panic, site);
-    drop(entered);
+    let site = Site::here(Reason::Scope);
+    with_running(|running| running.map(assert_can_lend));
+    let ((value, panic), _) = in_region(|entered| {
+        let family = entered.record.found_family(entered.region);
+        let scope = Scope { family, _scope: PhantomData, _env: PhantomData };
+        let (value, panic) = match panic::catch_unwind(AssertUnwindSafe(|| f(&scope))) {
+            Ok(value) => (Some(value), None),
+            Err(panic) => (None, Some(panic)),
+        };
+        (value, close(&scope.family, panic, site))
+    });
     match panic {
         Some(panic) => {
             drop(value);
@@ -80,15 +77,23 @@ pub fn scope<'env, T>(f: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) ->
     }
 }
 
+fn assert_can_lend(me: Running<'_>) {
+    assert!(
+        !me.is_on_shared_stack(),
+        "scope cannot lend from a shared stack, whose frames move: use spawn, or a private stack"
+    );
+    me.assert_own_stack();
+}
+
 /// Ends every child, and returns the panic that the scope has to end with.
 fn close(family: &Family, panic: Option<Panic>, site: Site) -> Option<Panic> {
     let mut panics = Vec::from_iter(panic);
     if !panics.is_empty() {
-        event_loop::cancel_region(family.region());
+        family.region().cancel();
     }
     if !panics.iter().any(|panic| coroutine::is_release(&**panic)) {
         let join_all = || {
-            let place = family.parent.place(0);
+            let place = family.parent.place();
             while family.len() > 0 && wait(place, &mut Timeout::Never, site).is_ok() {}
         };
         panics.extend(panic::catch_unwind(AssertUnwindSafe(|| shield(join_all))).err());
@@ -117,7 +122,7 @@ fn unwind_children(family: &Family) {
     // One that is running has caused all this, and ends when it next suspends. Its ancestors linger.
     if children.iter().any(|child| !child.status().has_ended()) {
         with_running(|running| {
-            running.expect("no child runs beneath the thread").linger(family.parent.place(0));
+            running.expect("no child runs beneath the thread").linger(family.parent.place());
         });
     }
 }
@@ -154,7 +159,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Cancels the scope's closure and all its children, present and future. [`scope`] returns
     /// what the closure returns, as usual.
     pub fn cancel(&self) {
-        event_loop::cancel_region(self.family.region());
+        self.family.region().cancel();
     }
 }
 

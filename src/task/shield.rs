@@ -1,6 +1,6 @@
 //! Waiting in spite of cancellation.
 
-use crate::event_loop::Entered;
+use crate::event_loop::{Entered, in_region, is_cancellable};
 
 /// Calls `f` with every cancellation from outside it held back, so that clean-up can wait. What
 /// was held back takes effect when `f` returns.
@@ -24,21 +24,21 @@ use crate::event_loop::Entered;
 /// ```
 #[inline]
 pub fn shield<T>(f: impl FnOnce() -> T) -> T {
-    let _shield = Entered::if_cancellable().map(Shield::raise);
-    f()
-}
-
-struct Shield(Entered);
-
-impl Shield {
-    fn raise(entered: Entered) -> Self {
-        entered.record().raise_shield(entered.region());
-        Self(entered)
+    if !is_cancellable() {
+        return f();
     }
+    let shielded = |entered: Entered<'_>| {
+        entered.record.raise_shield(entered.region);
+        let _raised = Raised(entered);
+        f()
+    };
+    in_region(shielded).0
 }
 
-impl Drop for Shield {
+struct Raised<'a>(Entered<'a>);
+
+impl Drop for Raised<'_> {
     fn drop(&mut self) {
-        self.0.record().lower_shield(self.0.region());
+        self.0.record.lower_shield(self.0.region);
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{error, fmt, io};
 
-use crate::event_loop::Entered;
+use crate::event_loop::{Entered, in_region};
 use crate::time::Timeout;
 
 /// The deadline of a [`timeout`] cut a wait short. As an [`io::Error`] it is
@@ -64,11 +64,12 @@ impl From<Elapsed> for io::Error {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[inline(always)]
-#[track_caller]
 pub fn timeout<T>(duration: Duration, f: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    let entered = Entered::new();
-    entered.set_duration(duration);
-    call_within(entered, f)
+    call_within(
+        #[inline(always)]
+        move |entered| entered.set_duration(duration),
+        f,
+    )
 }
 
 /// As [`timeout`], until `deadline`.
@@ -78,18 +79,19 @@ pub fn timeout<T>(duration: Duration, f: impl FnOnce() -> T) -> Result<T, Elapse
 /// Only if this deadline made a wait fail. Even if it has passed already, `f` is called, and what
 /// it can do without suspending may succeed.
 #[inline(always)]
-#[track_caller]
 #[doc(alias = "deadline")]
 pub fn timeout_at<T>(deadline: Instant, f: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    let entered = Entered::new();
-    entered.set_timeout(Timeout::At(deadline.into()));
-    call_within(entered, f)
+    call_within(move |entered| entered.set_timeout(Timeout::At(deadline.into())), f)
 }
 
 #[inline(always)]
-fn call_within<T>(entered: Entered, f: impl FnOnce() -> T) -> Result<T, Elapsed> {
-    let value = f();
-    let has_cut_a_wait = entered.has_cut_a_wait();
-    drop(entered);
+fn call_within<T>(arm: impl FnOnce(Entered<'_>), f: impl FnOnce() -> T) -> Result<T, Elapsed> {
+    let (value, has_cut_a_wait) = in_region(
+        #[inline(always)]
+        |entered| {
+            arm(entered);
+            f()
+        },
+    );
     if has_cut_a_wait { Err(Elapsed) } else { Ok(value) }
 }

@@ -75,9 +75,17 @@ impl<T: Timed> Timers<T> {
         };
         alarm.phase.set(phase);
         alarm.nanos.set(nanos);
-        if !alarm.listed.replace(true) {
-            self.unstamped.borrow_mut().push(owner());
+        if !alarm.listed.get() {
+            self.list(owner);
         }
+    }
+
+    /// Not inlined, to keep it out of the frames that a shared stack has to save.
+    #[inline(never)]
+    fn list(&self, owner: impl FnOnce() -> T) {
+        let owner = owner();
+        owner.alarm().listed.set(true);
+        self.unstamped.borrow_mut().push(owner);
     }
 
     /// Switches `alarm` off, and returns its deadline if it has been stamped.

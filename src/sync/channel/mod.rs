@@ -1,6 +1,7 @@
 //! Channels with any number of senders and receivers.
 
 mod error;
+mod promised;
 mod receiver;
 mod sender;
 mod state;

@@ -1,7 +1,7 @@
 //! The receiving end of a channel.
 
 use std::rc::Rc;
-use std::{fmt, iter};
+use std::{fmt, hint, iter};
 
 use super::error::{RecvError, TryRecvError};
 use super::state::Channel;
@@ -28,17 +28,22 @@ impl<T> Receiver<T> {
     #[track_caller]
     pub fn recv(&self) -> Result<T, RecvError> {
         let (channel, site) = (&*self.0, Site::here(Reason::Receive));
-        begin_operation(Cost::Memory)?;
         loop {
-            match channel.try_recv() {
-                Ok(message) => return Ok(message),
-                Err(TryRecvError::Closed) => return Err(RecvError::Closed),
-                Err(TryRecvError::Empty) => {}
+            if channel.can_recv() {
+                begin_operation(Cost::Memory)?;
+                match channel.try_recv() {
+                    Ok(message) => return Ok(message),
+                    Err(TryRecvError::Closed) => return Err(RecvError::Closed),
+                    // It had to let others run first.
+                    Err(TryRecvError::Empty) => {}
+                }
             }
             let (place, pass_on) = (channel.receiver_place(), move |_| channel.pass_promise_on());
             if let Woken::Granted(_) = wait_for_grant(place, &mut Timeout::Never, site, pass_on)? {
                 return Ok(channel.take_promised());
             }
+            // The channel has been closed.
+            hint::cold_path();
         }
     }
 

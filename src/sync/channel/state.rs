@@ -4,12 +4,11 @@
 //! waiter completes its operation on the spot, and a later cancellation cannot undo half of it.
 //!
 //! ```text
-//! parked, one for each waiting sender --> messages: [ up to `capacity` | promised ] --> front
+//! parked, one for each waiting sender --> messages, up to `capacity` --> a receiver that runs
+//! a sender that runs --> promised, one for each receiver that has been woken
 //! ```
 //!
-//! A *promised* message is set aside for a receiver that has been woken and has not run yet. It
-//! does not count against the capacity, which is how a rendezvous works. Receivers wait only while
-//! there is nothing to take, and senders only while there is no room.
+//! Receivers wait only while there is nothing to take, and senders only while there is no room.
 //!
 //! No message is dropped while a cell is borrowed, since its destructor may use the channel.
 
@@ -20,17 +19,16 @@ use std::mem;
 use slab::Slab;
 
 use super::error::{TryRecvError, TrySendError};
+use super::promised::Promised;
 use crate::coroutine::{Place, Token, WaitQueue};
-use crate::event_loop::{grant_first, notify_all};
-
-/// How much room an empty channel keeps after a burst, unless its capacity needs more.
-const KEPT_BYTES: usize = 64 << 10;
 
 pub(crate) struct Channel<T> {
     messages: RefCell<VecDeque<T>>,
-    promised: Cell<usize>,
+    promised: Promised<T>,
     capacity: usize,
     is_closed: Cell<bool>,
+    /// If so, `can_recv` is false. It spares a select over many channels most of its looking.
+    is_idle: Cell<bool>,
     waiting_receivers: WaitQueue,
     /// Their tokens are keys of `parked`.
     waiting_senders: WaitQueue,
@@ -41,12 +39,19 @@ pub(crate) struct Channel<T> {
 }
 
 impl<T> Channel<T> {
+    /// How much room an unbounded channel keeps once it is empty: 64 KiB.
+    const KEPT: usize = match (64_usize << 10).checked_div(size_of::<T>()) {
+        Some(count) => count,
+        None => usize::MAX,
+    };
+
     pub(super) fn new(capacity: usize) -> Self {
         Self {
             messages: RefCell::default(),
-            promised: Cell::new(0),
+            promised: Promised::new(),
             capacity,
             is_closed: Cell::new(false),
+            is_idle: Cell::new(true),
             waiting_receivers: WaitQueue::new(),
             waiting_senders: WaitQueue::new(),
             parked: RefCell::default(),
@@ -57,7 +62,7 @@ impl<T> Channel<T> {
 
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
-        self.messages.borrow().len() - self.promised.get()
+        self.messages.borrow().len()
     }
 
     pub(super) fn capacity(&self) -> Option<usize> {
@@ -71,8 +76,9 @@ impl<T> Channel<T> {
 
     pub(super) fn close(&self) {
         self.is_closed.set(true);
-        notify_all(&self.waiting_receivers);
-        notify_all(&self.waiting_senders);
+        self.is_idle.set(false);
+        self.waiting_receivers.notify_all();
+        self.waiting_senders.notify_all();
     }
 
     /// For when there are no receivers.
@@ -91,7 +97,14 @@ impl<T> Channel<T> {
     /// Whether `try_recv` would not say `Empty`.
     #[inline]
     pub(crate) fn can_recv(&self) -> bool {
-        self.len() > 0 || self.is_closed() || self.waiting_senders.first_token().is_some()
+        if self.is_idle.get() {
+            return false;
+        }
+        if self.len() > 0 || self.is_closed() {
+            return true;
+        }
+        self.is_idle.set(self.parked.borrow().is_empty());
+        self.waiting_senders.first_token().is_some()
     }
 
     #[inline(always)]
@@ -99,12 +112,14 @@ impl<T> Channel<T> {
         if self.is_closed() {
             return Err(TrySendError::Closed(message));
         }
-        if grant_first(&self.waiting_receivers).is_some() {
-            self.promised.update(|promised| promised + 1);
-        } else if self.len() >= self.capacity {
+        if self.waiting_receivers.grant_first().is_some() {
+            self.promised.push(message);
+        } else if self.len() < self.capacity {
+            self.messages.borrow_mut().push_back(message);
+            self.is_idle.set(false);
+        } else {
             return Err(TrySendError::Full(message));
         }
-        self.messages.borrow_mut().push_back(message);
         Ok(())
     }
 
@@ -113,39 +128,44 @@ impl<T> Channel<T> {
         if !self.waiting_senders.is_empty() {
             self.admit_sender();
         }
-        if self.len() == 0 {
-            return Err(if self.is_closed() { TryRecvError::Closed } else { TryRecvError::Empty });
+        let mut messages = self.messages.borrow_mut();
+        match messages.pop_front() {
+            Some(message) => {
+                if messages.is_empty() && messages.capacity() > Self::KEPT {
+                    self.shrink(&mut messages);
+                }
+                Ok(message)
+            }
+            None if self.is_closed() => Err(TryRecvError::Closed),
+            None => Err(TryRecvError::Empty),
         }
-        Ok(match self.promised.get() {
-            0 => self.pop(),
-            promised => self.take_at(promised),
-        })
     }
 
     /// Where to wait for a promise.
     #[inline(always)]
     pub(crate) fn receiver_place(&self) -> Place<'_> {
-        self.waiting_receivers.place(0)
+        self.waiting_receivers.place()
     }
 
     /// For a receiver that has been granted a message.
     #[inline(always)]
     pub(crate) fn take_promised(&self) -> T {
-        self.promised.update(|promised| promised - 1);
-        self.pop()
+        self.promised.take_oldest()
     }
 
     /// For a receiver that has been granted a message and will never take it.
     #[cold]
     pub(crate) fn pass_promise_on(&self) {
-        if grant_first(&self.waiting_receivers).is_none() {
-            self.promised.update(|promised| promised - 1);
+        if self.waiting_receivers.grant_first().is_none() {
+            self.messages.borrow_mut().push_front(self.promised.take_newest());
+            self.is_idle.set(false);
         }
     }
 
     /// Leaves `message` where a receiver can take it while its sender waits.
     #[inline]
     pub(crate) fn park(&self, message: T) -> Parked<'_, T> {
+        self.is_idle.set(false);
         let key = self.parked.borrow_mut().insert(Some(message));
         Parked { channel: self, key: key.try_into().expect("at most 2^32 senders wait") }
     }
@@ -154,31 +174,17 @@ impl<T> Channel<T> {
     #[inline]
     fn admit_sender(&self) {
         if self.len() <= self.capacity
-            && let Some(key) = grant_first(&self.waiting_senders)
+            && let Some(key) = self.waiting_senders.grant_first()
         {
             let message = self.parked.borrow_mut()[key as usize].take();
             self.messages.borrow_mut().push_back(message.expect("a waiting sender has a message"));
         }
     }
 
-    #[inline(always)]
-    fn pop(&self) -> T {
-        let mut messages = self.messages.borrow_mut();
-        if messages.capacity() > KEPT_BYTES / size_of::<T>().max(1) && messages.len() == 1 {
-            self.shrink(&mut messages);
-        }
-        messages.pop_front().expect("there is a message")
-    }
-
-    #[cold]
-    fn take_at(&self, index: usize) -> T {
-        self.messages.borrow_mut().remove(index).expect("there is a message")
-    }
-
     #[cold]
     fn shrink(&self, messages: &mut VecDeque<T>) {
         if self.capacity().is_none() {
-            messages.shrink_to(KEPT_BYTES / size_of::<T>().max(1));
+            messages.shrink_to(Self::KEPT);
         }
     }
 }
@@ -193,7 +199,7 @@ impl<'a, T> Parked<'a, T> {
     /// Where to wait for a receiver to take the message.
     #[inline]
     pub(crate) fn place(&self) -> Place<'a> {
-        self.channel.waiting_senders.place(self.key)
+        self.channel.waiting_senders.place_with(self.key)
     }
 
     /// The message, if no receiver has taken it.
