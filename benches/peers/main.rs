@@ -6,11 +6,14 @@
 #[path = "../../tests/support/allocations.rs"]
 mod allocations;
 mod child;
+mod contention;
 mod echo;
 mod hand_offs;
 mod measure;
 mod memory;
 mod report;
+mod scopes;
+mod select;
 mod switching;
 mod timers;
 
@@ -20,9 +23,12 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 type Section = (&'static str, fn() -> Result);
 
-const SECTIONS: [Section; 6] = [
+const SECTIONS: [Section; 9] = [
     ("switching", switching::run),
     ("hand-offs", hand_offs::run),
+    ("contention", contention::run),
+    ("select", select::run),
+    ("scopes", scopes::run),
     ("timers", timers::run),
     ("echo", echo::rates),
     ("cost", echo::cost::run),

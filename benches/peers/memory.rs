@@ -23,6 +23,11 @@ pub fn run() -> Result {
         figures.push((runtime, child.answer()?));
     }
     Row::new("1000000 asleep (may: 30000)", figures).within(Target::AtMost(5120.0)).print();
+
+    let mut child = Child::start(Core::Measured, &[], &["--sleepers", "shared", "10000000"])?;
+    Row::new("10000000 asleep on shared stacks", [("coloop", child.answer()?)])
+        .within(Target::AtMost(450.0))
+        .print();
     Ok(())
 }
 
@@ -38,8 +43,16 @@ pub fn hold(runtime: &str, count: &str) -> Result {
     };
     let lie_down = || ASLEEP.fetch_add(1, Relaxed);
     match runtime {
-        "coloop" => coloop::run(|| {
-            (0..count).for_each(|_| drop(coloop::spawn(move || (lie_down(), coloop::sleep(LONG)))));
+        "coloop" | "shared" => coloop::run(|| {
+            let stacks = coloop::SharedStacks::new(1, 256 << 10)?;
+            let sleeper = move || (lie_down(), coloop::sleep(LONG));
+            for _ in 0..count {
+                match runtime {
+                    // SAFETY: it lends nothing from its stack.
+                    "shared" => unsafe { coloop::Builder::new().spawn_shared(&stacks, sleeper) },
+                    _ => coloop::Builder::new().spawn(sleeper),
+                }?;
+            }
             loop {
                 coloop::sleep(SHORT)?;
                 exit_if_all_asleep();

@@ -35,6 +35,13 @@ impl Row {
         self.with_ratio(peer, ratio, target)
     }
 
+    /// Adds the ratio of coloop's figure to the lowest of the others.
+    pub fn against_fastest(self, target: impl Into<Option<Target>>) -> Self {
+        let peers = self.figures[1..].iter();
+        let (fastest, _) = *peers.min_by(|a, b| a.1.total_cmp(&b.1)).expect("a peer");
+        self.against(fastest, target)
+    }
+
     pub fn with_ratio(self, peer: &str, ratio: f64, target: impl Into<Option<Target>>) -> Self {
         self.note(&format!("{ratio:.3} x {peer}"), ratio, target.into())
     }

@@ -17,6 +17,16 @@ pub fn run() -> Result {
     race("resume + yield by hand", SWITCHES, &[("coloop", &by_hand), ("corosensei", &bare_switch)])
         .against("corosensei", Target::AtMost(2.5))
         .print();
+    race(
+        "the same, two in turn on one shared stack",
+        SWITCHES,
+        &[
+            ("coloop", &shared::<0>),
+            ("with 1 KiB of locals", &shared::<1024>),
+            ("16 KiB", &shared::<16_384>),
+        ],
+    )
+    .print();
     for (tasks, target) in [(100, 0.25), (10_000, 1.0)] {
         #[expect(clippy::redundant_closure, reason = "a function item is called through a shim")]
         let inlined = || {
@@ -45,6 +55,25 @@ fn by_hand() -> Duration {
     time(|| {
         for _ in 0..=SWITCHES {
             coloop::co_resume(&coroutine).unwrap();
+        }
+    })
+}
+
+fn shared<const LOCALS: usize>() -> Duration {
+    let stacks = coloop::SharedStacks::new(1, 256 << 10).unwrap();
+    let body = || {
+        let mut locals = [0_u8; LOCALS];
+        for _ in 0..SWITCHES / 2 {
+            black_box(&mut locals);
+            coloop::co_yield_ct();
+        }
+    };
+    // SAFETY: nothing else uses their locals.
+    let create = |()| unsafe { coloop::Builder::new().co_create_shared(&stacks, body) }.unwrap();
+    let pair = [(); 2].map(create);
+    time(|| {
+        for turn in 0..SWITCHES {
+            coloop::co_resume(&pair[turn % 2]).unwrap();
         }
     })
 }
