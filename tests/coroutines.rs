@@ -9,16 +9,10 @@ use std::rc::Rc;
 use std::{hint, mem, thread};
 
 use coloop::{
-    Builder, Cancelled, Coroutine, Events, PollFd, ResumeError, Status, co_create, co_poll,
-    co_resume, co_self, co_yield_ct, sleep, yield_now,
+    Builder, Cancelled, Events, PollFd, ResumeError, Status, co_create, co_poll, co_resume,
+    co_self, co_yield_ct, sleep, yield_now,
 };
 use support::*;
-
-fn started(f: impl FnOnce() + 'static) -> Coroutine {
-    let coroutine = co_create(f).unwrap();
-    co_resume(&coroutine).unwrap();
-    coroutine
-}
 
 #[test]
 fn control_alternates_between_resumer_and_coroutine() {

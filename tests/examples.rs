@@ -109,3 +109,28 @@ fn callbacks() {
     let expected = "line \"one line\"\nline \"and another one\"\ntimed out after \"and half of\"\n";
     assert_eq!(stdout_of(&mut example("callbacks")), expected);
 }
+
+#[test]
+fn producer_consumer() {
+    let report = stdout_of(&mut example("producer_consumer"));
+    for part in ["left did job 0 of producer 0", "right did", "job 3 of producer 2", "12 jobs done"]
+    {
+        assert_contains(&report, part);
+    }
+}
+
+#[test]
+fn fan_out() {
+    let report = stdout_of(&mut example("fan_out"));
+    for part in ["cache: answered", "database: answered", "archive: too late", "Err(Elapsed)"] {
+        assert_contains(&report, part);
+    }
+}
+
+#[test]
+fn ten_million_scaled_down() {
+    let report = stdout_of(example("ten_million").arg("20000"));
+    for part in [" 2000 asleep", " 20000 asleep", "bytes each", "all cancelled"] {
+        assert_contains(&report, part);
+    }
+}

@@ -14,7 +14,9 @@ use std::{iter, process, thread};
 
 use allocations::allocations;
 use coloop::net::{TcpListener, TcpStream};
-use coloop::{Builder, EventLoop, Events, Item, PollFd, co_poll, run, sleep, spawn, yield_now};
+use coloop::{
+    Builder, EventLoop, Events, Item, PollFd, co_poll, run, select, sleep, spawn, sync, yield_now,
+};
 use nix::sys::pthread::{pthread_kill, pthread_self};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -24,11 +26,6 @@ fn handle(signal: Signal, handler: SigHandler) {
     // SAFETY: the handlers here only count.
     unsafe { sigaction(signal, &SigAction::new(handler, SaFlags::empty(), SigSet::empty())) }
         .unwrap();
-}
-
-fn pair() -> (TcpStream, TcpStream) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0)
 }
 
 #[test]
@@ -134,6 +131,35 @@ fn the_steady_state_allocates_nothing() {
                 item.watch(&pipes[0].1, Events::OUT).unwrap();
                 sleep(MS / 10).unwrap();
                 co_poll(&mut fds, Some(MS / 10)).unwrap();
+            };
+            (0..20).for_each(|_| round());
+            let before = allocations();
+            (0..50).for_each(|_| round());
+            assert_eq!(allocations(), before);
+        });
+    });
+}
+
+#[test]
+fn steady_waits_of_every_kind_allocate_nothing() {
+    in_own_process(|| {
+        run(|| {
+            let (stacks, stop) = (one_shared_stack(), coloop::CancelScope::new());
+            let ((ask, questions), (answer, answers)) = (sync::channel(0), sync::channel(0));
+            for _ in 0..3 {
+                let (questions, answer) = (questions.clone(), answer.clone());
+                spawn_shared(&stacks, move || questions.iter().try_for_each(|it| answer.send(it)));
+            }
+            let (condvar, mutex) = (sync::Condvar::new(), sync::Mutex::new(()));
+            let round = || {
+                (0..3).for_each(|_| ask.send([0_u8; 100]).unwrap());
+                let mut arms = [(); 8].map(|()| select::recv(&answers));
+                (0..3).for_each(|_| _ = select::wait(&mut arms[..]).unwrap());
+                select::wait((&mut arms[..], select::after(MS / 10))).unwrap();
+                let _held = mutex.lock();
+                let nested = || stop.run(|| coloop::shield(|| condvar.wait_timeout(MS / 10)));
+                coloop::timeout(LONG, nested).unwrap().unwrap().unwrap();
+                coloop::timeout(MS / 10, || mutex.lock()).unwrap_err();
             };
             (0..20).for_each(|_| round());
             let before = allocations();

@@ -4,13 +4,27 @@
 use coloop::net::{Incoming, TcpListener, TcpStream};
 use coloop::{
     Activation, Builder, Cancelled, Coroutine, CoroutineRef, EventLoop, Events, Item, JoinError,
-    JoinHandle, PollFd, ResumeError, Status,
+    JoinHandle, PollFd, ResumeError, Status, sync,
 };
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 assert_not_impl_any!(Coroutine: Send, Sync);
 assert_not_impl_any!(CoroutineRef: Send, Sync);
 assert_not_impl_any!(JoinHandle<()>: Send, Sync);
+assert_not_impl_any!(coloop::CancelScope: Send, Sync);
+assert_not_impl_any!(coloop::Scope<'static, 'static>: Send, Sync);
+assert_not_impl_any!(coloop::ScopedJoinHandle<'static, ()>: Send, Sync);
+assert_not_impl_any!(coloop::SharedStacks: Send, Sync);
+assert_not_impl_any!(sync::Condvar: Send, Sync);
+assert_not_impl_any!(sync::Mutex<()>: Send, Sync);
+assert_not_impl_any!(sync::MutexGuard<'static, ()>: Send, Sync);
+assert_not_impl_any!(sync::OwnedPermit: Send, Sync);
+assert_not_impl_any!(sync::Receiver<()>: Send, Sync);
+assert_not_impl_any!(sync::RwLock<()>: Send, Sync);
+assert_not_impl_any!(sync::Semaphore: Send, Sync);
+assert_not_impl_any!(sync::Sender<()>: Send, Sync);
+assert_not_impl_any!(sync::WaitGroup: Send, Sync);
+assert_not_impl_any!(sync::WaitGroupMember: Send, Sync);
 assert_not_impl_any!(EventLoop: Send, Sync);
 assert_not_impl_any!(Item: Send, Sync);
 assert_not_impl_any!(TcpListener: Send, Sync);
@@ -25,3 +39,7 @@ assert_impl_all!(JoinError: Send, Sync);
 assert_impl_all!(PollFd: Send, Sync);
 assert_impl_all!(ResumeError: Send, Sync);
 assert_impl_all!(Status: Send, Sync);
+assert_impl_all!(coloop::CoroutineLocal<std::rc::Rc<()>>: Sync);
+assert_impl_all!(coloop::Elapsed: Send, Sync);
+assert_impl_all!(sync::RecvError: Send, Sync);
+assert_impl_all!(sync::SendError<()>: Send, Sync);

@@ -1,4 +1,5 @@
-//! What the examples that open many connections share.
+//! What the examples that take arguments share.
+#![allow(dead_code, reason = "each example uses a part")]
 
 use std::error::Error;
 use std::io;

@@ -10,7 +10,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use coloop::EventLoop;
+use coloop::net::{TcpListener, TcpStream};
+use coloop::{Builder, Coroutine, EventLoop, JoinHandle, SharedStacks};
 
 pub const MS: Duration = Duration::from_millis(1);
 /// A timeout that must not expire.
@@ -69,6 +70,31 @@ macro_rules! with {
         $(let $name = $name.clone();)+
         $closure
     }};
+}
+
+/// A coroutine driven by hand that has run until it first suspends.
+pub fn started<T>(f: impl FnOnce() -> T + 'static) -> Coroutine {
+    let coroutine = coloop::co_create(|| drop(f())).unwrap();
+    coloop::co_resume(&coroutine).unwrap();
+    coroutine
+}
+
+pub fn one_shared_stack() -> SharedStacks {
+    SharedStacks::new(1, 256 << 10).unwrap()
+}
+
+pub fn spawn_shared<T: 'static>(
+    stacks: &SharedStacks,
+    f: impl FnOnce() -> T + 'static,
+) -> JoinHandle<T> {
+    // SAFETY: the tests lend nothing from a shared stack.
+    unsafe { Builder::new().spawn_shared(stacks, f) }.unwrap()
+}
+
+/// The two ends of a connection.
+pub fn pair() -> (TcpStream, TcpStream) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0)
 }
 
 pub fn turn_once() {
@@ -138,4 +164,11 @@ pub fn in_own_process(f: impl FnOnce()) {
         "{}\n{errors}",
         output.status
     );
+}
+
+/// What the whole process has allocated and not freed, plus what running threads have cached.
+pub fn heap_bytes() -> usize {
+    // SAFETY: it only reads the allocator's statistics.
+    let statistics = unsafe { libc::mallinfo2() };
+    statistics.uordblks + statistics.hblkhd
 }
