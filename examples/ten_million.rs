@@ -6,13 +6,12 @@
 
 mod common;
 
-use std::env;
 use std::error::Error;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use coloop::{Builder, SharedStacks};
-use nix::sys::resource::{UsageWho, getrusage};
 
 const STEPS: usize = 10;
 
@@ -32,7 +31,7 @@ fn main() -> ExitCode {
 /// Returns when the last has lain down.
 fn put_to_sleep(count: usize) -> Result<Instant, Box<dyn Error>> {
     let stacks = SharedStacks::new(1, 256 << 10)?;
-    let (start, bytes_before) = (Instant::now(), peak_resident_bytes()?);
+    let (start, bytes_before) = (Instant::now(), resident_bytes()?);
     let mut asleep = 0;
     for step in 1..=STEPS {
         while asleep < count * step / STEPS {
@@ -43,12 +42,14 @@ fn put_to_sleep(count: usize) -> Result<Instant, Box<dyn Error>> {
         }
         // Each of the new ones runs until it sleeps.
         coloop::yield_now();
-        let bytes_each = (peak_resident_bytes()? - bytes_before) / asleep;
+        let bytes_each = resident_bytes()?.saturating_sub(bytes_before) / asleep;
         println!("{asleep:>9} asleep after {:>7.1?}, {bytes_each} bytes each", start.elapsed());
     }
     Ok(Instant::now())
 }
 
-fn peak_resident_bytes() -> nix::Result<usize> {
-    Ok(getrusage(UsageWho::RUSAGE_SELF)?.max_rss() as usize * 1024)
+fn resident_bytes() -> Result<usize, Box<dyn Error>> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("no VmRSS")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<usize>()? * 1024)
 }

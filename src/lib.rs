@@ -20,6 +20,12 @@
 //! | [`run`] | drives the loop until a closure returns |
 //! | [`spawn`], [`Builder`], [`JoinHandle`] | tasks: coroutines that the loop drives |
 //! | [`sleep`], [`yield_now`] | |
+//! | [`timeout`], [`timeout_at`], [`CancelScope`] | cancel all the waits of a closure |
+//! | [`shield`], [`checkpoint`] | hold cancellation back; notice it in a computation |
+//! | [`scope`] | tasks that borrow, and are cancelled with their parent |
+//! | [`sync`] | channels, locks, semaphores, condition variables |
+//! | [`select!`] | the first of several waits |
+//! | [`CoroutineLocal`] | a value for each coroutine |
 //! | [`net`] | TCP |
 //!
 //! | Shaped like libco | |
@@ -28,13 +34,17 @@
 //! | [`co_poll`] | `poll(2)` that suspends only the caller |
 //! | [`co_eventloop`], [`EventLoop`] | drive the loop from your own code |
 //! | [`Item`] | a descriptor and a timer with callbacks, and no coroutine |
+//! | [`SharedStacks`] | millions of coroutines on a few stacks |
 //!
 //! # What every wait does
 //!
 //! - **In a coroutine** it suspends that coroutine alone. One that is always ready still lets the
-//!   others run every quarter of a millisecond. **Outside**, it blocks the thread.
-//! - **In a cancelled task** it fails with [`Cancelled`], which is `ECANCELED` as an
-//!   [`io::Error`](std::io::Error), and has had no effect.
+//!   others run every quarter of a millisecond. **Outside**, I/O and sleep block the thread. A wait
+//!   that only a coroutine can end, or one inside a timeout or a scope, turns the loop meanwhile.
+//! - **Once cancelled** it fails with [`Cancelled`], which is `ECANCELED` as an
+//!   [`io::Error`](std::io::Error), and has had no effect. So does every later one, until the
+//!   timeout or scope that was cancelled is left. One that was served first succeeds. A call that
+//!   is made of several waits, such as `write_all`, may have done a part of its work.
 //! - **During a panic** it fails in the same way if it would have to suspend.
 //! - **Timeouts** have a resolution of a millisecond and never end early. Signals do not end a
 //!   wait.
@@ -84,3 +94,7 @@ pub use crate::task::{
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/cancellation.md")]
+struct CancellationPage;
