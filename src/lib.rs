@@ -45,7 +45,8 @@
 //!   [`io::Error`](std::io::Error), and has had no effect. So does every later one, until the
 //!   timeout or scope that was cancelled is left. One that was served first succeeds. A call that
 //!   is made of several waits, such as `write_all`, may have done a part of its work.
-//! - **During a panic** it fails in the same way if it would have to suspend.
+//! - **During a panic** it fails in the same way if it would have to suspend or turn the
+//!   loop. Coroutines that a destructor resumes or runs meanwhile are exempt.
 //! - **Timeouts** have a resolution of a millisecond and never end early. Signals do not end a
 //!   wait.
 //!

@@ -196,6 +196,13 @@ fn a_cancellation_that_comes_after_the_last_failure_is_not_blamed() {
 }
 
 #[test]
+fn a_join_that_gets_its_result_after_all_is_not_blamed() {
+    let stop = CancelScope::new();
+    let join = || spawn(with!(stop => move || stop.cancel())).join().is_ok();
+    assert_eq!(run(|| stop.run(join)), Ok(true));
+}
+
+#[test]
 fn regions_nest_a_thousand_deep_and_any_can_be_cancelled() {
     fn descend(scopes: &[CancelScope], cut: &Cell<usize>) {
         let Some((first, rest)) = scopes.split_first() else {

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::{mem, panic};
 
 use coloop::{
-    Builder, CancelScope, Cancelled, Coroutine, Elapsed, Status, co_create, co_resume, co_yield_ct,
-    run, scope, shield, sleep, spawn, timeout, yield_now,
+    Builder, CancelScope, Cancelled, Coroutine, Elapsed, Scope, Status, co_create, co_resume,
+    co_yield_ct, run, scope, shield, sleep, spawn, timeout, yield_now,
 };
 use support::*;
 
@@ -204,7 +204,8 @@ fn during_a_panic_the_children_are_dropped_unstarted() {
         panic!("boom")
     };
     assert_eq!(panic_message(|| run(body)), "boom");
-    assert_eq!(log.take(), ["dropped", "returned"]);
+    assert_eq!(panic_message(body), "boom", "outside a coroutine");
+    assert_eq!(log.take(), ["dropped", "returned"].repeat(2));
 }
 
 /// A coroutine with a child and a grandchild, each of which borrows from the one before. The
@@ -231,6 +232,7 @@ fn dropping_the_parent_unwinds_its_descendants_first() {
     turn_for(2 * MS);
     drop(parent);
     assert_eq!(log.take(), ["grandchild", "child", "parent"]);
+    turn_once();
     assert!(!has_timers());
 
     drop(three_generations(&log, || unreachable!()));
@@ -240,7 +242,8 @@ fn dropping_the_parent_unwinds_its_descendants_first() {
 
 #[test]
 fn a_descendant_may_drop_the_parent_that_it_borrows_from() {
-    for panics in [false, true] {
+    // Often enough for a count that stayed in the reused records to reach its limit.
+    for panics in [false, true].repeat(20) {
         let (log, handle) = (Log::default(), Rc::new(RefCell::new(None)));
         let parent = three_generations(
             &log,
@@ -255,6 +258,53 @@ fn a_descendant_may_drop_the_parent_that_it_borrows_from() {
         turn_until(|| watched.status().has_ended());
         assert_eq!(log.take(), ["dropped the parent", "grandchild", "child", "parent"]);
     }
+}
+
+/// Starts a coroutine whose only child gets the handle to it, and the scope.
+fn parent_of(
+    log: &Log,
+    child: impl for<'scope> FnOnce(Coroutine, &'scope Scope<'scope, '_>) + 'static,
+) {
+    let handle = Rc::new(Cell::new(None));
+    let parent = with!(log, handle => move || {
+        let _parent = log.on_drop("parent");
+        scope(|scope| drop(scope.spawn(|| child(handle.take().unwrap(), scope))));
+    });
+    handle.set(Some(started(parent)));
+}
+
+#[test]
+fn a_child_that_is_spawned_after_its_parent_was_dropped_never_runs() {
+    let log = Log::default();
+    parent_of(&log, |parent, scope| {
+        drop(parent);
+        scope.spawn(|| shield(|| sleep(LONG)));
+    });
+    turn_until(|| !log.is_empty());
+    assert_eq!(log.take(), ["parent"]);
+}
+
+#[test]
+fn shutdown_ends_a_parent_that_the_unwinding_of_its_child_has_dropped() {
+    let log = Log::default();
+    run(|| parent_of(&log, |_parent, _| _ = shield(|| sleep(LONG))));
+    assert_eq!(log.take(), ["parent"]);
+}
+
+#[test]
+fn a_dropped_parent_drops_any_number_of_closures_whose_destructors_suspend() {
+    let log = Log::default();
+    drop(started(with!(log => move || {
+        let _parent = log.on_drop("parent");
+        scope(|scope| {
+            for _ in 0..40 {
+                let suspends = defer(yield_now);
+                scope.spawn(|| (suspends, log.push("ran")));
+            }
+        });
+    })));
+    turn_once();
+    assert_eq!(log.take(), ["parent"]);
 }
 
 #[test]

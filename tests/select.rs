@@ -114,6 +114,16 @@ fn a_busy_channel_starves_neither_a_deadline_nor_a_descriptor_nor_a_join() {
 }
 
 #[test]
+fn a_busy_channel_does_not_starve_a_deadline_outside_a_coroutine_either() {
+    let ((sender, receiver), deadline) = (unbounded(), Instant::now() + 2 * MS);
+    sender.send(()).unwrap();
+    while let Ok(Either::Left(_)) = select::wait((recv(&receiver), at(deadline))) {
+        sender.send(()).unwrap();
+    }
+    assert!(Instant::now() >= deadline);
+}
+
+#[test]
 fn after_zero_is_a_default_that_never_waits() {
     run(|| {
         let ((sender, receiver), other) = (channel(1), spawn(|| ()));

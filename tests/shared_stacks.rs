@@ -138,7 +138,7 @@ fn any_mix_of_nested_resumes_and_drops_keeps_every_frame() {
 }
 
 #[test]
-fn resumes_nest_three_hundred_deep_on_one_stack() {
+fn resumes_nest_twenty_thousand_deep_on_one_stack() {
     fn descend(left: u64, stacks: Rc<SharedStacks>, log: Log) {
         beneath_frames(1, left, &mut || match left {
             0 => log.push(co_resume(&co_self().unwrap()) == Err(ResumeError::Running)),
@@ -149,7 +149,7 @@ fn resumes_nest_three_hundred_deep_on_one_stack() {
         });
     }
     let log = Log::default();
-    descend(300, Rc::new(one_shared_stack()), log.clone());
+    run(|| descend(20_000, Rc::new(one_shared_stack()), log.clone()));
     assert_eq!(log.take(), ["true"]);
 }
 

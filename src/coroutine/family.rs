@@ -15,7 +15,7 @@ pub(crate) struct Family {
     region: Rc<Region>,
     /// Those that have not ended.
     children: RefCell<Slab<Rc<Record>>>,
-    /// Notified when the last child ends.
+    /// Notified when the last child ends, or a released one.
     pub(crate) parent: WaitQueue,
     cancelled_by: RefCell<Option<Culprit>>,
     panicked: RefCell<Vec<Rc<Record>>>,
@@ -85,14 +85,15 @@ impl Membership {
     pub(super) fn end(&self) {
         let Some((family, key)) = self.0.take() else { return };
         let child = family.children.borrow_mut().remove(key);
+        // A parent that lingers has to release what a released child has spawned since.
+        if family.len() == 0 || child.is_released() {
+            family.parent.notify_all();
+        }
         if child.holds_stack() {
             family.leaked.set(Some(child));
         } else if child.status() == Status::Panicked {
             family.panicked.borrow_mut().push(child);
             family.region.cancel();
-        }
-        if family.len() == 0 {
-            family.parent.notify_all();
         }
     }
 }

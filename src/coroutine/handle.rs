@@ -15,7 +15,8 @@ use super::running::with_running;
 ///
 /// Dropping it *releases* the coroutine: whatever it waits on is withdrawn, and its stack is
 /// unwound as by a panic, so its destructors run. A coroutine that is running, because it drops
-/// its own handle or its resumer's, is released when it next suspends.
+/// its own handle or its resumer's, is released when it next suspends. One whose
+/// [`scope`](crate::scope) has a descendant that is running is unwound by the loop, after that has.
 ///
 /// A stack that cannot be unwound is leaked and never reused. That happens under
 /// `panic = "abort"`, and when the coroutine keeps catching the unwind. If the thread is

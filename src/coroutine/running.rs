@@ -148,6 +148,14 @@ impl Record {
         self.context.yielder.get().addr()
     }
 
+    /// Calls `f`, and does not count it against the coroutine if that catches its release.
+    pub(crate) fn sparing_unwind_attempts<T>(&self, f: impl FnOnce() -> T) -> T {
+        let before = self.extras().unwinds.get();
+        let value = f();
+        self.extras().unwinds.set(before);
+        value
+    }
+
     /// What `suspend` is to a coroutine, for the record of a thread: it is `Waiting` while `block`
     /// runs, which must not unwind.
     pub(crate) fn block(self: &Rc<Self>, block: impl FnOnce()) {

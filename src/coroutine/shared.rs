@@ -18,7 +18,7 @@ use corosensei::CoroutineResult;
 
 use super::record::{Record, Status};
 use super::running::with_running;
-use super::switch::{Fiber, Switched};
+use super::switch::{Fiber, innermost};
 use crate::stack::{Reservation, Stack, StackSize};
 
 type Word = MaybeUninit<usize>;
@@ -48,7 +48,7 @@ impl SharedStack {
     ///
     /// # Safety
     ///
-    /// As for `resume`, and this must be its stack.
+    /// This must be its stack, and the caller must not be on a shared one.
     #[inline]
     unsafe fn move_in(&self, record: &Rc<Record>) {
         let occupant = self.occupant.replace(Rc::as_ptr(record));
@@ -75,7 +75,8 @@ impl SharedStack {
 ///
 /// # Safety
 ///
-/// As for `switch_from_here`, except that the running coroutine must be on a shared stack.
+/// The running coroutine must be on a shared stack. `record` must not be running or have ended, and
+/// must have started unless its stack is shared.
 #[cold]
 pub(super) unsafe fn delegate_switch(record: &Rc<Record>) -> Status {
     with_running(|running| {
@@ -88,30 +89,39 @@ pub(super) unsafe fn delegate_switch(record: &Rc<Record>) -> Status {
     record.status()
 }
 
-/// Runs `record` on its shared stack until it suspends or ends.
+/// Runs `outermost` until it suspends or ends, and makes the switches that it delegates, and that
+/// those on shared stacks delegate in turn. It is a loop, so that they can nest to any depth.
 ///
 /// # Safety
 ///
-/// It must be the innermost coroutine, suspended or not started, and the caller must not be on a
-/// shared stack.
-#[inline(never)]
-pub(super) unsafe fn resume(record: &Rc<Record>) -> Switched {
-    // SAFETY: the record keeps its stack until it ends, and `move_in` puts the frames in place. The
-    // delegating coroutine holds a count of the delegated one, and makes the promises for it.
+/// It must be on a shared stack, and not be running or have ended. The caller must not be on one.
+#[inline]
+pub(super) unsafe fn switch_in(outermost: &Rc<Record>) -> Status {
+    // SAFETY: a coroutine keeps its stack until it ends, and `move_in` puts its frames in place. One
+    // that delegates holds a count of the delegated one, and makes the promises for it.
     unsafe {
-        let shared = (*record.shared_stack.as_ptr()).as_deref().expect("it has not ended");
+        outermost.enter();
         loop {
-            shared.move_in(record);
-            match record.resume_fiber() {
-                CoroutineResult::Yield(Status::Running) => {
-                    ManuallyDrop::new(Rc::from_raw(DELEGATED.get())).switch_from_here();
+            let record = ManuallyDrop::new(Rc::from_raw(innermost()));
+            let shared = (*record.shared_stack.as_ptr()).as_deref().expect("it has not ended");
+            shared.move_in(&record);
+            let switched = record.resume_fiber();
+            if switched == CoroutineResult::Yield(Status::Running) {
+                let delegated = ManuallyDrop::new(Rc::from_raw(DELEGATED.get()));
+                if delegated.is_on_shared_stack() {
+                    delegated.enter();
+                } else {
+                    delegated.switch_to_own_stack();
                 }
-                ended @ CoroutineResult::Return(_) => {
-                    shared.occupant.set(ptr::null());
-                    record.shared_stack.take();
-                    return ended;
-                }
-                suspended => return suspended,
+                continue;
+            }
+            let status = record.leave(switched);
+            if let CoroutineResult::Return(_) = switched {
+                shared.occupant.set(ptr::null());
+                record.shared_stack.take();
+            }
+            if Rc::ptr_eq(&record, outermost) {
+                return status;
             }
         }
     }

@@ -188,20 +188,12 @@ impl Record {
         if self.status() != expected {
             return None;
         }
+        let is_simple = (self.is_plain() || self.start_if_plain())
+            && !thread::panicking()
+            && !on_shared_stack();
         // SAFETY: it is neither running nor has it ended, and a plain one has a fiber.
-        let status = unsafe {
-            if (self.is_plain() || self.start_if_plain())
-                && !thread::panicking()
-                && !on_shared_stack()
-            {
-                self.switch_nested(
-                    #[inline(always)]
-                    || self.resume_fiber(),
-                )
-            } else {
-                self.switch_in()
-            }
-        };
+        let status =
+            unsafe { if is_simple { self.switch_to_own_stack() } else { self.switch_in() } };
         Some(if self.is_plain() { status } else { self.release_if_due() })
     }
 
@@ -218,7 +210,9 @@ impl Record {
     /// next suspends. One that lingers ends when it has been woken and resumed.
     #[cold]
     pub(crate) fn release(self: &Rc<Self>) {
-        self.lifecycle.released.set(true);
+        if !self.lifecycle.released.replace(true) {
+            self.extras.get().inspect(|extras| extras.unwinds.set(0));
+        }
         self.context.is_plain.set(false);
         if self.status() == Status::Running || self.status().has_ended() {
             return;
@@ -246,10 +240,7 @@ impl Record {
             // SAFETY: it is neither running nor has it ended.
             let status = unsafe { self.switch_in() };
             run_queue::leave_count_if_queued(self);
-            if status.has_ended() {
-                return self.extras().unwinds.set(0);
-            }
-            if self.extras().lingers.get() {
+            if status.has_ended() || self.extras().lingers.get() {
                 return;
             }
         }
@@ -295,79 +286,84 @@ impl Record {
             match self.try_start() {
                 Err(error) => self.fail_to_start(error),
                 Ok(_) if on_shared_stack() => shared::delegate_switch(self),
-                Ok(_) => self.switch_from_here(),
+                Ok(_) if self.is_on_shared_stack() => shared::switch_in(self),
+                Ok(_) => self.switch_to_own_stack(),
             }
         }
     }
 
     /// # Safety
     ///
-    /// As for `switch_in`. The coroutine must have a fiber unless its stack is shared, and the
-    /// caller must not be on a shared stack.
+    /// As for `switch_in`. The coroutine must have started on a stack of its own, and the caller
+    /// must not be on a shared one.
     #[inline(always)]
-    pub(super) unsafe fn switch_from_here(self: &Rc<Self>) -> Status {
+    pub(super) unsafe fn switch_to_own_stack(self: &Rc<Self>) -> Status {
         // SAFETY: the caller's promise.
         unsafe {
-            self.switch_nested(|| match self.is_on_shared_stack() {
-                true => shared::resume(self),
-                false => self.resume_fiber(),
-            })
+            self.enter();
+            self.leave(self.resume_fiber())
         }
     }
 
-    /// # Safety
-    ///
-    /// As for `switch_from_here`, and `resume` must resume the coroutine's fiber.
-    #[inline(always)]
-    unsafe fn switch_nested(self: &Rc<Self>, resume: impl FnOnce() -> Switched) -> Status {
-        self.context.resumer.set(innermost());
-        // SAFETY: the caller's promise. The count is the coroutine's own, and `self` is another.
-        unsafe {
-            let suspended = self.switch(resume, || self.context.resumer.replace(ptr::null()));
-            suspended.unwrap_or_else(|| {
-                Rc::decrement_strong_count(Rc::as_ptr(self));
-                self.status()
-            })
-        }
-    }
-
-    /// As `switch`.
+    /// As `switch_to_own_stack`, but `None` means that the coroutine has ended with an empty stack,
+    /// and that the count which it held of its record is now the caller's.
     ///
     /// # Safety
     ///
     /// The coroutine must be plain and ready, and an `OnThreadStack` must be at hand.
     #[inline(always)]
     pub(super) unsafe fn switch_from_thread(self: &Rc<Self>) -> Option<Status> {
+        self.context.status.set(Status::Running);
+        INNERMOST.set(Rc::as_ptr(self));
         // SAFETY: the caller's promise.
+        unsafe { self.return_to(ptr::null(), self.resume_fiber()) }
+    }
+
+    /// Makes the coroutine the innermost, ahead of resuming its fiber.
+    ///
+    /// # Safety
+    ///
+    /// It must not be running or have ended, and `leave` must follow.
+    #[inline(always)]
+    pub(super) unsafe fn enter(self: &Rc<Self>) {
+        self.context.status.set(Status::Running);
+        self.context.resumer.set(INNERMOST.replace(Rc::as_ptr(self)));
+    }
+
+    /// Undoes `enter`, and returns the coroutine's new status.
+    ///
+    /// # Safety
+    ///
+    /// Its fiber must just have `switched` back, and someone else must hold a count of the record.
+    #[inline(always)]
+    pub(super) unsafe fn leave(self: &Rc<Self>, switched: Switched) -> Status {
+        // SAFETY: the caller's promise. The count is the coroutine's own.
         unsafe {
-            self.switch(
-                #[inline(always)]
-                || self.resume_fiber(),
-                ptr::null,
+            self.return_to(self.context.resumer.replace(ptr::null()), switched).unwrap_or_else(
+                || {
+                    Rc::decrement_strong_count(Rc::as_ptr(self));
+                    self.status()
+                },
             )
         }
     }
 
-    /// Returns the status that the coroutine has suspended with. If it has ended with an empty stack
-    /// instead, the count that it held of its record is the caller's.
+    /// Returns the status, unless the coroutine has ended with an empty stack.
     ///
     /// # Safety
     ///
-    /// As for `switch_nested`, and `resumer` must return what was the innermost coroutine before.
+    /// Its fiber must just have `switched` back to `resumer`.
     #[inline(always)]
-    unsafe fn switch(
+    unsafe fn return_to(
         self: &Rc<Self>,
-        resume: impl FnOnce() -> Switched,
-        resumer: impl FnOnce() -> *const Record,
+        resumer: *const Self,
+        switched: Switched,
     ) -> Option<Status> {
         let context = &self.context;
-        context.status.set(Status::Running);
-        INNERMOST.set(Rc::as_ptr(self));
-        let outcome = resume();
-        if INNERMOST.replace(resumer()) != Rc::as_ptr(self) {
+        if INNERMOST.replace(resumer) != Rc::as_ptr(self) {
             fault::abort_with(b"coloop: another library switched stacks out of a coroutine\n");
         }
-        match outcome {
+        match switched {
             CoroutineResult::Yield(status) => {
                 context.status.set(status);
                 Some(status)

@@ -2,6 +2,7 @@
 
 mod budget;
 mod cancelled;
+mod checkpoint;
 mod deadlock;
 mod embed;
 mod entered;
@@ -18,6 +19,8 @@ mod yielding;
 
 pub(crate) use self::budget::Cost;
 pub use self::cancelled::Cancelled;
+pub(crate) use self::checkpoint::begin_operation;
+pub use self::checkpoint::checkpoint;
 pub use self::embed::{EventLoop, co_eventloop};
 pub(crate) use self::entered::{Entered, in_region, is_cancellable};
 pub use self::item::{Activation, Item};
@@ -27,6 +30,5 @@ pub(crate) use self::scheduler::{Armed, expect_coroutine, has_passed, release, s
 pub use self::sleep::sleep;
 pub(crate) use self::source::{Operation, Source};
 pub(crate) use self::turn::Turner;
-pub use self::wait::checkpoint;
-pub(crate) use self::wait::{Site, Woken, begin_operation, wait, wait_for_grant};
+pub(crate) use self::wait::{Cut, Site, Woken, wait, wait_or_abandon};
 pub use self::yielding::yield_now;

@@ -25,6 +25,16 @@ pub(super) fn record_in_use() -> Option<Rc<Record>> {
     })
 }
 
+/// Whether the caller, who must not be in a coroutine, is cancelled. Nothing turns the loop while
+/// the thread runs, so this looks at its deadlines too.
+#[cold]
+pub(super) fn is_cancelled() -> bool {
+    record_in_use().is_some_and(|thread| {
+        thread.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.stamp()));
+        thread.is_cancelled()
+    })
+}
+
 /// The thread's record, for a caller that is not in a coroutine and wants to do `what`.
 ///
 /// # Panics

@@ -4,9 +4,10 @@ use std::io;
 use std::time::Duration;
 
 use super::budget::Cost;
+use super::checkpoint::begin_operation;
 use super::outside::must_block;
 use super::scheduler::{Armed, with_open_scheduler, with_scheduler};
-use super::wait::{Site, Woken, begin_operation, wait};
+use super::wait::{Site, Woken, wait};
 use crate::coroutine::{AnyOf, Place, Reason};
 use crate::sys::poll::{Events, PollFd, poll};
 use crate::time::{Moment, Timeout, block_until};

@@ -141,10 +141,13 @@ pub(crate) fn release(record: &Rc<Record>) {
     }
 }
 
-/// Whether the loop has seen the clock reach `moment`.
+/// Whether `moment` has come. Within a turn, the answer may be out of date by about a quantum.
 #[inline]
 pub(crate) fn has_passed(moment: Moment) -> bool {
-    with_scheduler(|scheduler| moment <= scheduler.timers.last_stamp())
+    with_scheduler(|scheduler| match scheduler.is_processing.get() {
+        true => moment <= scheduler.timers.last_stamp(),
+        false => moment <= Moment::now(),
+    })
 }
 
 impl Scheduler {

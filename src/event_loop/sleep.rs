@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::budget::Cost;
 use super::cancelled::Cancelled;
+use super::checkpoint::begin_operation;
 use super::outside::must_block;
-use super::wait::{Site, begin_operation, wait};
+use super::wait::{Site, wait};
 use super::yielding::yield_now;
 use crate::coroutine::Reason;
 use crate::time::{Moment, Timeout};

@@ -20,10 +20,11 @@ use std::{io, ptr};
 use nix::errno::Errno;
 
 use super::budget::Cost;
+use super::checkpoint::begin_operation;
 use super::outside::must_block;
 use super::poll::poll_blocking;
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
-use super::wait::{Site, Woken, begin_operation, wait};
+use super::wait::{Site, Woken, wait};
 use crate::coroutine::{Reason, Running, run_queue, with_running};
 use crate::sys::limits::explain_open;
 use crate::sys::poll::{Events, PollFd};

@@ -1,8 +1,8 @@
 //! The one way in which a coroutine waits: register conditions, suspend, withdraw them all.
 
-use std::hint;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::rc::Rc;
+use std::{hint, thread};
 
 use super::budget::Cost;
 use super::cancelled::Cancelled;
@@ -40,6 +40,18 @@ pub(crate) enum Woken {
     TimedOut,
 }
 
+/// A wait has failed, and no region has been blamed for it yet.
+pub(crate) struct Cut;
+
+impl Cut {
+    #[cold]
+    pub(crate) fn blame(self) -> Cancelled {
+        let waiter = with_running(|running| running.map(|me| Rc::clone(&me)));
+        waiter.or_else(outside::record_in_use).inspect(|waiter| waiter.blame_cancellation());
+        Cancelled
+    }
+}
+
 /// Suspends the caller until the first of these: one of `queues` wakes it, `timeout` passes, or it
 /// is cancelled. What happens after the first does not change the result.
 ///
@@ -54,25 +66,25 @@ pub(crate) fn wait(
     timeout: &mut Timeout,
     site: Site,
 ) -> Result<Woken, Cancelled> {
-    wait_for_grant(queues, timeout, site, |_| ())
+    wait_or_abandon(queues, timeout, site, |_| ()).map_err(Cut::blame)
 }
 
-/// As `wait`. If the caller is granted something and has to unwind before it can take it,
-/// `pass_on` is called with the number of the place.
+/// As `wait`. If the caller will not return from it, because it is unwound or leaked, `abandon` is
+/// called first, with the number of the place that has granted it something if one has.
 #[inline(always)]
-pub(crate) fn wait_for_grant(
+pub(crate) fn wait_or_abandon(
     queues: impl Queues,
     timeout: &mut Timeout,
     site: Site,
-    pass_on: impl FnOnce(usize),
-) -> Result<Woken, Cancelled> {
+    abandon: impl FnOnce(Option<usize>),
+) -> Result<Woken, Cut> {
     with_running(
         #[inline(always)]
         move |running| {
             let Some(me) = running.filter(|me| !me.is_cancelled() && me.may_suspend()) else {
                 // A copy, so that the caller need not keep the timeout in memory.
                 let mut left = *timeout;
-                let result = wait_unsuspended(queues, &mut left, site, pass_on);
+                let result = wait_unsuspended(queues, &mut left, site, abandon);
                 *timeout = left;
                 return result;
             };
@@ -88,10 +100,10 @@ pub(crate) fn wait_for_grant(
                 return result_of_wait(&me, place);
             }
             hint::cold_path();
-            if me.woken_by() == Cause::Forfeit {
-                pass_on(place);
+            if me.is_released() {
+                abandon((me.woken_by() == Cause::Forfeit).then_some(place));
+                me.unwind_if_released();
             }
-            me.unwind_if_released();
             result_of_wait(&me, place)
         },
     )
@@ -134,12 +146,12 @@ fn register_during(
 }
 
 #[inline(always)]
-fn result_of_wait(waiter: &Record, place: usize) -> Result<Woken, Cancelled> {
+fn result_of_wait(waiter: &Record, place: usize) -> Result<Woken, Cut> {
     match waiter.woken_by() {
         Cause::Grant => Ok(Woken::Granted(place)),
         Cause::Notice => Ok(Woken::Notified),
         Cause::Timer => Ok(Woken::TimedOut),
-        Cause::Cancellation | Cause::Forfeit => Err(fail(waiter)),
+        Cause::Cancellation | Cause::Forfeit => Err(Cut),
     }
 }
 
@@ -150,19 +162,17 @@ fn wait_unsuspended(
     queues: impl Queues,
     timeout: &mut Timeout,
     site: Site,
-    pass_on: impl FnOnce(usize),
-) -> Result<Woken, Cancelled> {
-    if let Some(cancelled) = refuse() {
-        return Err(cancelled);
-    }
+    abandon: impl FnOnce(Option<usize>),
+) -> Result<Woken, Cut> {
+    refuse_unless_thread()?;
     let thread = outside::record(format_args!("wait at {} {}", site.location, site.reason));
     let turner = Turner::claim("a wait").unwrap_or_else(|error| panic!("{error}"));
     let mut turned = Ok(Ok(()));
     let turn = || turner.turn_until(|| thread.status() != Status::Waiting);
     let block = || thread.block(|| turned = panic::catch_unwind(AssertUnwindSafe(turn)));
     let place = register_during(&thread, queues, timeout, site, block);
-    if !matches!(turned, Ok(Ok(()))) && thread.woken_by() == Cause::Grant {
-        pass_on(place);
+    if !matches!(turned, Ok(Ok(()))) {
+        abandon((thread.woken_by() == Cause::Grant).then_some(place));
     }
     match turned {
         Ok(Ok(())) => result_of_wait(&thread, place),
@@ -171,86 +181,16 @@ fn wait_unsuspended(
     }
 }
 
-/// `None` if the caller is the thread, and may wait.
-fn refuse() -> Option<Cancelled> {
-    with_running(|running| {
-        let Some(me) = running else { return check_thread().err() };
-        me.refuse_foreign_stack();
-        // A failing wait spends budget too, so code that ignores the error cannot freeze the loop.
-        yielding::spend(Cost::SystemCall);
-        Some(fail(&me))
-    })
-}
-
-#[inline(always)]
-fn check(waiter: &Record) -> Result<(), Cancelled> {
-    if waiter.is_cancelled() {
-        hint::cold_path();
-        return Err(fail(waiter));
-    }
-    Ok(())
-}
-
-#[cold]
-fn fail(waiter: &Record) -> Cancelled {
-    waiter.blame_cancellation();
-    Cancelled
-}
-
-/// Starts an operation that may complete without waiting: lets others run if the caller has had
-/// its share, and fails if it is cancelled.
-#[inline(always)]
-pub(crate) fn begin_operation(cost: Cost) -> Result<(), Cancelled> {
-    with_running(
-        #[inline(always)]
-        |running| {
-            let Some(me) = running else {
-                hint::cold_path();
-                return check_thread();
-            };
-            yielding::spend(cost);
-            check(&me)
-        },
-    )
-}
-
-/// Nothing turns the loop while the thread runs, so it has to look at its deadlines itself.
-#[cold]
-fn check_thread() -> Result<(), Cancelled> {
-    let Some(thread) = outside::record_in_use() else { return Ok(()) };
-    thread.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.stamp()));
-    check(&thread)
-}
-
-/// For a long computation to call now and then: fails if the caller is cancelled, and lets other
-/// coroutines run if it has held the loop for a quarter of a millisecond.
-///
-/// Each call reads the clock, so make one every few microseconds at most.
-///
-/// # Errors
-///
-/// If the caller is cancelled. For a [`timeout`](crate::timeout), that counts as a wait cut short.
-///
-/// # Examples
-///
-/// ```
-/// use std::time::Duration;
-///
-/// coloop::run(|| {
-///     let endless = coloop::timeout(Duration::from_millis(2), || {
-///         while coloop::checkpoint().is_ok() {
-///             std::hint::black_box((0..10_000_u64).sum::<u64>());
-///         }
-///     });
-///     assert_eq!(endless, Err(coloop::Elapsed));
-/// });
-/// ```
-#[doc(alias = "check_cancelled")]
-pub fn checkpoint() -> Result<(), Cancelled> {
-    with_running(|running| {
-        let Some(me) = running else { return check_thread() };
-        yielding::spend(Cost::Unknown);
-        me.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.last_stamp()));
-        check(&me)
+fn refuse_unless_thread() -> Result<(), Cut> {
+    with_running(|running| match running {
+        Some(me) => {
+            me.refuse_foreign_stack();
+            // Code that ignores the error must not freeze the loop.
+            yielding::spend(Cost::SystemCall);
+            Err(Cut)
+        }
+        // Whatever ran meanwhile would seem to be panicking too.
+        None if thread::panicking() || outside::is_cancelled() => Err(Cut),
+        None => Ok(()),
     })
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::protocol::{Arms, Group, Plan};
 use crate::coroutine::{AnyOf, Reason};
-use crate::event_loop::{Cancelled, Cost, Site, Woken, begin_operation, wait_for_grant};
+use crate::event_loop::{Cancelled, Cost, Cut, Site, Woken, begin_operation, wait_or_abandon};
 use crate::time::Timeout;
 
 thread_local! {
@@ -85,7 +85,12 @@ fn wait_once(arms: &mut impl Group, plan: &mut Plan, site: Site) -> Result<Woken
     let arms = &*prepared.0;
     let site = if plan.has_descriptors { site.with_reason(Reason::Descriptor) } else { site };
     let places = AnyOf((0..arms.count()).map(move |index| arms.place_at(index)));
-    wait_for_grant(places, &mut plan.timeout, site, move |index| arms.pass_grant_on_at(index))
+    let pass_on = move |granted: Option<usize>| {
+        if let Some(index) = granted {
+            arms.pass_grant_on_at(index);
+        }
+    };
+    wait_or_abandon(places, &mut plan.timeout, site, pass_on).map_err(Cut::blame)
 }
 
 /// Withdraws the arms, also if the caller unwinds.

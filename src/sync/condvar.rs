@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::coroutine::{Reason, WaitQueue};
-use crate::event_loop::{Cancelled, Site, Woken, wait_for_grant};
+use crate::event_loop::{Cancelled, Cut, Site, Woken, wait_or_abandon};
 use crate::time::Timeout;
 
 /// A queue of coroutines that wait for a signal.
@@ -100,7 +100,12 @@ impl Condvar {
     #[track_caller]
     fn wait_within(&self, mut timeout: Timeout) -> Result<Woken, Cancelled> {
         let site = Site::here(Reason::Condvar);
-        wait_for_grant(self.waiters.place(), &mut timeout, site, move |_| self.signal())
+        let pass_on = move |granted: Option<usize>| {
+            if granted.is_some() {
+                self.signal();
+            }
+        };
+        wait_or_abandon(self.waiters.place(), &mut timeout, site, pass_on).map_err(Cut::blame)
     }
 }
 

@@ -8,8 +8,10 @@
 //! - **Cancellation loses nothing.** A call that fails has had no effect. One that was served
 //!   before its cancellation succeeds. In a cancelled caller a call fails even if it would not have
 //!   had to wait; the `try_` methods ignore cancellation.
-//! - **Outside a coroutine** a call that has to wait turns the event loop until it is served. It
-//!   panics if the loop is deadlocked, or in a callback.
+//! - **A waiter that is dropped** after it was served and before it has run passes on what it got.
+//!   A message may so return to a channel that others have already seen closed and empty.
+//! - **Outside a coroutine** a call that has to wait turns the event loop until it is served, and
+//!   takes what it was given when that turn ends. It panics if the loop is deadlocked, or in a callback.
 
 mod channel;
 mod condvar;

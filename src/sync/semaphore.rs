@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::{fmt, mem};
 
 use crate::coroutine::{Reason, WaitQueue};
-use crate::event_loop::{Cancelled, Cost, Site, begin_operation, wait_for_grant};
+use crate::event_loop::{Cancelled, Cost, Site, begin_operation, wait_or_abandon};
 use crate::time::Timeout;
 
 /// A number of permits, which coroutines queue for.
@@ -113,10 +113,14 @@ impl Semaphore {
         if let Some(permit) = self.try_acquire_many(count) {
             return Ok(permit);
         }
-        let leaving = Leaving(self);
-        let pass_on = move |_| self.add_permits(count as usize);
-        wait_for_grant(self.waiters.place_with(count), &mut Timeout::Never, site, pass_on)?;
-        mem::forget(leaving);
+        // A waiter that goes without its permits may have held up others that want fewer.
+        let leave =
+            move |granted: Option<usize>| self.add_permits(granted.map_or(0, |_| count as usize));
+        let place = self.waiters.place_with(count);
+        if let Err(cut) = wait_or_abandon(place, &mut Timeout::Never, site, leave) {
+            self.serve_waiters();
+            return Err(cut.blame());
+        }
         Ok(Permit { semaphore: self, count })
     }
 
@@ -128,15 +132,6 @@ impl Semaphore {
             self.available.set(left);
             self.waiters.grant_first();
         }
-    }
-}
-
-/// A waiter that goes without its permits may have held up others that want fewer.
-struct Leaving<'a>(&'a Semaphore);
-
-impl Drop for Leaving<'_> {
-    fn drop(&mut self) {
-        self.0.serve_waiters();
     }
 }
 

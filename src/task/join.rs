@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{error, fmt, io};
 
 use crate::coroutine::{Outcome, Panic, Place, Reason, Record};
-use crate::event_loop::{self, Cancelled, Site, wait};
+use crate::event_loop::{self, Cancelled, Site, wait_or_abandon};
 use crate::time::Timeout;
 
 /// The right to a task's result. Dropping it detaches the task, which runs on.
@@ -77,10 +77,14 @@ impl<T> JoinHandle<T> {
     #[inline(always)]
     #[track_caller]
     pub fn wait(&self) -> Result<(), Cancelled> {
-        if !self.is_finished() {
-            wait(self.place(), &mut Timeout::Never, Site::here(Reason::Join))?;
+        if self.is_finished() {
+            return Ok(());
         }
-        Ok(())
+        match wait_or_abandon(self.place(), &mut Timeout::Never, Site::here(Reason::Join), |_| ()) {
+            // The task may have ended between the cancellation and now.
+            Err(cut) if !self.is_finished() => Err(cut.blame()),
+            _ => Ok(()),
+        }
     }
 
     /// Where to be notified of the task's end.

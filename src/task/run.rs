@@ -69,9 +69,10 @@ fn unwind_tasks() {
     }
 }
 
+/// With any coroutine that has been dropped, and lingers for its children.
 fn live_tasks() -> Vec<Rc<Record>> {
     let mut records = coroutine::live();
     // One can be running only on a stack that has been leaked.
-    records.retain(|record| record.is_task() && record.status() != Status::Running);
+    records.retain(|it| (it.is_task() || it.is_released()) && it.status() != Status::Running);
     records
 }

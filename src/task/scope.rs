@@ -14,7 +14,7 @@ use std::{fmt, io};
 use super::builder::{Builder, cannot_spawn};
 use super::join::{JoinError, JoinHandle};
 use super::shield::shield;
-use crate::coroutine::{self, Driver, Family, Panic, Reason, Running, with_running};
+use crate::coroutine::{self, Driver, Family, Panic, Reason, Record, Running, with_running};
 use crate::event_loop::{self, Site, in_region, wait};
 use crate::time::Timeout;
 
@@ -66,7 +66,7 @@ pub fn scope<'env, T>(f: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) ->
             Ok(value) => (Some(value), None),
             Err(panic) => (None, Some(panic)),
         };
-        (value, close(&scope.family, panic, site))
+        (value, close(&scope.family, entered.record, panic, site))
     });
     match panic {
         Some(panic) => {
@@ -86,7 +86,7 @@ fn assert_can_lend(me: Running<'_>) {
 }
 
 /// Ends every child, and returns the panic that the scope has to end with.
-fn close(family: &Family, panic: Option<Panic>, site: Site) -> Option<Panic> {
+fn close(family: &Family, parent: &Record, panic: Option<Panic>, site: Site) -> Option<Panic> {
     let mut panics = Vec::from_iter(panic);
     if !panics.is_empty() {
         family.region().cancel();
@@ -99,7 +99,7 @@ fn close(family: &Family, panic: Option<Panic>, site: Site) -> Option<Panic> {
         panics.extend(panic::catch_unwind(AssertUnwindSafe(|| shield(join_all))).err());
     }
     while family.len() > 0 {
-        panics.extend(panic::catch_unwind(AssertUnwindSafe(|| unwind_children(family))).err());
+        panics.extend(unwind_children(family, parent));
     }
     if let Some(child) = family.take_leaked() {
         coroutine::outlast(&child);
@@ -115,16 +115,25 @@ fn close(family: &Family, panic: Option<Panic>, site: Site) -> Option<Panic> {
     first
 }
 
+/// Returns the parent's own release, if that comes while it drops the closure of a child.
 #[cold]
-fn unwind_children(family: &Family) {
-    let children = family.children();
-    children.iter().for_each(event_loop::release);
+fn unwind_children(family: &Family, parent: &Record) -> Option<Panic> {
+    family.region().cancel();
+    let (children, mut release) = (family.children(), None);
+    for child in &children {
+        let end = || panic::catch_unwind(AssertUnwindSafe(|| event_loop::release(child)));
+        // The second call only announces the end.
+        while let Err(panic) = parent.sparing_unwind_attempts(end) {
+            release = Some(panic);
+        }
+    }
     // One that is running has caused all this, and ends when it next suspends. Its ancestors linger.
     if children.iter().any(|child| !child.status().has_ended()) {
         with_running(|running| {
             running.expect("no child runs beneath the thread").linger(family.parent.place());
         });
     }
+    release
 }
 
 /// Spawns the children of a [`scope`]. They may use it to spawn more.

@@ -13,7 +13,7 @@ use fastrand::Rng;
 use crate::cancellation::{Cancelled, Flag, Region, flag};
 use crate::ledger::Message;
 use crate::support::{LONG, MS, defer, spawn_shared};
-use crate::world::{PERMITS, Waiter, Want, World};
+use crate::world::{ByHand, PERMITS, Waiter, Want, World};
 
 /// The payload of the panics that the program means to have.
 struct Boom;
@@ -25,12 +25,14 @@ pub struct Program {
     /// How much deeper steps may nest.
     fuel: u32,
     is_on_shared_stack: bool,
+    /// Whether the coroutine at the root of its scopes has been dropped, which cancels them.
+    is_orphan: Rc<Cell<bool>>,
 }
 
 impl Program {
     pub fn new(world: &Rc<World>, seed: u64, region: Rc<Region>) -> Self {
         let (world, rng) = (Rc::clone(world), Rng::with_seed(seed));
-        Self { world, rng, region, fuel: 5, is_on_shared_stack: false }
+        Self { world, rng, region, fuel: 5, is_on_shared_stack: false, is_orphan: Rc::default() }
     }
 
     /// Starts another coroutine: a task, a task on a shared stack, or one driven by hand.
@@ -40,7 +42,9 @@ impl Program {
         }
         let (kind, region) = (self.rng.u32(..4), Region::root());
         let cancelled = Rc::clone(&region.own);
-        let body = Self { is_on_shared_stack: kind == 0, ..self.fork(region) }.into_body();
+        let program =
+            Self { is_on_shared_stack: kind == 0, is_orphan: Rc::default(), ..self.fork(region) };
+        let (is_orphan, body) = (Rc::clone(&program.is_orphan), program.into_body());
         let task = match kind {
             0 => spawn_shared(&self.world.stacks, body),
             1 => spawn(body),
@@ -48,7 +52,7 @@ impl Program {
                 // Its panic has nowhere to go but here.
                 let coroutine = co_create(body).unwrap();
                 let name = coloop::CoroutineRef::clone(&coroutine);
-                self.world.by_hand.borrow_mut().push(coroutine);
+                self.world.by_hand.borrow_mut().push(ByHand { is_orphan, _coroutine: coroutine });
                 return drop(panic::catch_unwind(AssertUnwindSafe(|| co_resume(&name))));
             }
         };
@@ -95,6 +99,7 @@ impl Program {
             region,
             fuel: self.fuel - 1,
             is_on_shared_stack: self.is_on_shared_stack,
+            is_orphan: Rc::clone(&self.is_orphan),
         }
     }
 
@@ -151,7 +156,8 @@ impl Program {
         if result.is_some() {
             assert!(before != Cancelled::Yes, "{wants:?} succeeded although it was cancelled");
         } else {
-            assert!(self.region.cancelled() != Cancelled::No, "{wants:?} failed for no reason");
+            let has_reason = self.region.cancelled() != Cancelled::No || self.is_orphan.get();
+            assert!(has_reason, "{wants:?} failed for no reason");
             self.region.note_failure();
         }
         result

@@ -29,6 +29,17 @@ pub struct Waiter {
     pub arrival: u64,
 }
 
+pub struct ByHand {
+    pub is_orphan: Rc<Cell<bool>>,
+    pub _coroutine: Coroutine,
+}
+
+impl Drop for ByHand {
+    fn drop(&mut self) {
+        self.is_orphan.set(true);
+    }
+}
+
 pub struct World {
     pub channels: [(Sender<Message>, Receiver<Message>); 4],
     pub semaphore: Semaphore,
@@ -42,7 +53,7 @@ pub struct World {
     pub stacks: SharedStacks,
 
     pub tasks: RefCell<Vec<(JoinHandle<()>, Flag)>>,
-    pub by_hand: RefCell<Vec<Coroutine>>,
+    pub by_hand: RefCell<Vec<ByHand>>,
     pub waiters: RefCell<Slab<Waiter>>,
     pub ledger: Rc<Ledger>,
     /// Counts every step of every coroutine.

@@ -6,7 +6,7 @@ use std::{fmt, hint, iter};
 use super::error::{RecvError, TryRecvError};
 use super::state::Channel;
 use crate::coroutine::Reason;
-use crate::event_loop::{Cost, Site, Woken, begin_operation, wait_for_grant};
+use crate::event_loop::{Cost, Cut, Site, Woken, begin_operation, wait_or_abandon};
 use crate::time::Timeout;
 
 /// Receives from a [`channel`](super::channel). When the last clone is dropped, the channel is
@@ -38,8 +38,14 @@ impl<T> Receiver<T> {
                     Err(TryRecvError::Empty) => {}
                 }
             }
-            let (place, pass_on) = (channel.receiver_place(), move |_| channel.pass_promise_on());
-            if let Woken::Granted(_) = wait_for_grant(place, &mut Timeout::Never, site, pass_on)? {
+            let pass_on = move |granted: Option<usize>| {
+                if granted.is_some() {
+                    channel.pass_promise_on();
+                }
+            };
+            let woken =
+                wait_or_abandon(channel.receiver_place(), &mut Timeout::Never, site, pass_on);
+            if let Woken::Granted(_) = woken.map_err(Cut::blame)? {
                 return Ok(channel.take_promised());
             }
             // The channel has been closed.
