@@ -145,6 +145,8 @@ fn the_time_counts_from_the_call_and_not_from_the_first_wait() {
         sleep(MS).unwrap();
         assert_eq!(compute_then(|| sleep(5 * MS)), Err(Elapsed));
     });
+    (0..10_000).for_each(|_| timeout(LONG, || ()).unwrap());
+    assert_eq!(compute_then(checkpoint), Err(Elapsed), "between turns");
 }
 
 #[test]

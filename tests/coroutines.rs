@@ -344,3 +344,14 @@ fn one_that_catches_the_unwind_and_never_waits_is_still_released() {
     })));
     assert_eq!(log.take(), ["local"]);
 }
+
+#[test]
+fn one_that_queues_itself_while_it_is_released_leaves_no_stale_entry() {
+    drop(started(|| {
+        assert!(panic::catch_unwind(co_yield_ct).is_err());
+        coloop::yield_now();
+    }));
+    let reuses_the_record = co_create(|| ()).unwrap();
+    turn_once();
+    assert_eq!(reuses_the_record.status(), Status::Suspended);
+}

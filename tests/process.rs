@@ -170,6 +170,15 @@ fn steady_waits_of_every_kind_allocate_nothing() {
 }
 
 #[test]
+fn a_thread_that_never_turns_its_loop_frees_what_was_woken() {
+    assert_leaks_nothing(|_| {
+        let (sender, receiver) = sync::channel(1);
+        let _woken = started(move || receiver.recv());
+        sender.send(()).unwrap();
+    });
+}
+
+#[test]
 fn exit_inside_a_coroutine_is_clean() {
     let output = output_of(|| {
         run(|| {

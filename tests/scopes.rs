@@ -96,6 +96,23 @@ fn children_of_a_cancelled_scope_start_cancelled_unless_it_is_shielded() {
 }
 
 #[test]
+fn a_child_that_comes_after_the_cancellation_still_blames_it() {
+    for is_entered_first in [false, true] {
+        let stop = CancelScope::new();
+        let body = || {
+            if !is_entered_first {
+                stop.cancel();
+            }
+            scope(|scope| {
+                stop.cancel();
+                scope.spawn(|| assert_eq!(sleep(LONG), Err(Cancelled)));
+            });
+        };
+        assert_eq!(run(|| stop.run(body)), Err(Cancelled));
+    }
+}
+
+#[test]
 fn a_child_is_under_the_regions_of_the_scope_and_not_of_the_spawner() {
     run(|| {
         scope(|scope| {
@@ -158,7 +175,9 @@ fn a_panic_continues_however_the_handle_goes() {
             let body = || {
                 scope(|scope| {
                     let child = scope.spawn(|| panic!("boom"));
-                    is_late.then(yield_now);
+                    if is_late {
+                        yield_now();
+                    }
                     if forgets { mem::forget(child) } else { drop(child) }
                 });
             };

@@ -251,3 +251,14 @@ fn a_file_that_epoll_refuses_is_ready_as_poll_says() {
         ));
     });
 }
+
+#[test]
+fn a_select_that_has_only_a_descriptor_is_not_a_deadlock() {
+    let (pipe, mut writer) = io::pipe().unwrap();
+    let writing = std::thread::spawn(move || {
+        std::thread::sleep(20 * MS);
+        writer.write_all(b"x")
+    });
+    assert!(run(|| select::wait(ready(&pipe, Events::IN))).unwrap().unwrap().contains(Events::IN));
+    writing.join().unwrap().unwrap();
+}

@@ -48,12 +48,5 @@ fn nothing_is_lost_duplicated_or_left_waiting() {
 
 #[test]
 fn no_memory_is_leaked() {
-    support::in_own_process(|| {
-        let bytes_in_use_after_a_thread = |seeds: std::ops::Range<u64>| {
-            thread::spawn(|| seeds.for_each(run_seed)).join().unwrap();
-            support::heap_bytes()
-        };
-        // The first thread sets up what the process keeps.
-        assert_eq!(bytes_in_use_after_a_thread(0..5), bytes_in_use_after_a_thread(5..100));
-    });
+    support::assert_leaks_nothing(run_seed);
 }

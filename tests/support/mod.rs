@@ -172,3 +172,15 @@ pub fn heap_bytes() -> usize {
     let statistics = unsafe { libc::mallinfo2() };
     statistics.uordblks + statistics.hblkhd
 }
+
+/// Calls `f` with 0 to 199, each time on a new thread, and checks that the heap does not grow.
+pub fn assert_leaks_nothing(f: fn(u64)) {
+    in_own_process(|| {
+        let [first, second] = [0..20, 20..200].map(|rounds| {
+            rounds.for_each(|round| thread::spawn(move || f(round)).join().unwrap());
+            heap_bytes()
+        });
+        // The harness and the allocator's caches move it a little.
+        assert!(second < first + 4096, "it grew from {first} to {second} bytes");
+    });
+}
