@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use coloop::sync::{Condvar, channel};
+use coloop::sync::{Condvar, Receiver, RecvError, channel};
 
 use crate::Result;
 use crate::measure::{on_may, on_tokio, race, spawn_on_may};
@@ -19,7 +19,7 @@ pub fn run() -> Result {
         "two channels of capacity 1",
         TRIPS,
         &[
-            ("coloop", &coloop_channels::<false>),
+            ("coloop", &coloop_channels),
             ("tokio", &tokio_channels::<false>),
             ("may", &may_channels),
         ],
@@ -30,12 +30,24 @@ pub fn run() -> Result {
         "the same, each receive in a timeout",
         TRIPS,
         &[
-            ("coloop", &coloop_channels::<true>),
+            ("coloop", &coloop_timed_channels),
             ("tokio", &tokio_channels::<true>),
             ("may", &may_timed_channels),
         ],
     )
     .against("tokio", Target::AtMost(0.08))
+    .print();
+    // A switch from inside a call upsets the prediction of returns.
+    race(
+        "untimed, receiving inside a call",
+        TRIPS,
+        &[
+            ("coloop", &coloop_channels_in_calls),
+            ("tokio", &tokio_channels::<false>),
+            ("may", &may_channels),
+        ],
+    )
+    .against_fastest(None)
     .print();
     condvar_race::<false>("two condition variables", 0.065);
     condvar_race::<true>("the same, timed", 0.095);
@@ -56,30 +68,41 @@ fn condvar_race<const TIMED: bool>(work: &str, target: f64) {
     .print();
 }
 
-fn coloop_channels<const TIMED: bool>() -> Duration {
-    macro_rules! receive {
-        ($receiver:ident) => {
-            if TIMED {
-                coloop::timeout(LIMIT, || $receiver.recv()).unwrap()
-            } else {
-                $receiver.recv()
+/// A macro, so that a receive is compiled into its loop as it is in a user's.
+macro_rules! coloop_round_trips {
+    (|$receiver:ident| $receive:expr) => {
+        coloop::run(|| {
+            let ((ask, questions), (answer, answers)) = (channel(1), channel(1));
+            coloop::spawn(move || {
+                let $receiver = &questions;
+                while let Ok(number) = $receive {
+                    answer.send(number).unwrap();
+                }
+            });
+            let ($receiver, start) = (&answers, Instant::now());
+            for number in 0..TRIPS {
+                ask.send(number).unwrap();
+                black_box($receive.unwrap());
             }
-        };
+            start.elapsed()
+        })
+    };
+}
+
+fn coloop_channels() -> Duration {
+    coloop_round_trips!(|receiver| receiver.recv())
+}
+
+fn coloop_timed_channels() -> Duration {
+    coloop_round_trips!(|receiver| coloop::timeout(LIMIT, || receiver.recv()).unwrap())
+}
+
+fn coloop_channels_in_calls() -> Duration {
+    #[inline(never)]
+    fn receive(receiver: &Receiver<usize>) -> std::result::Result<usize, RecvError> {
+        receiver.recv()
     }
-    coloop::run(|| {
-        let ((ask, questions), (answer, answers)) = (channel(1), channel(1));
-        coloop::spawn(move || {
-            while let Ok(number) = receive!(questions) {
-                answer.send(number).unwrap();
-            }
-        });
-        let start = Instant::now();
-        for number in 0..TRIPS {
-            ask.send(number).unwrap();
-            black_box(receive!(answers).unwrap());
-        }
-        start.elapsed()
-    })
+    coloop_round_trips!(|receiver| receive(receiver))
 }
 
 fn tokio_channels<const TIMED: bool>() -> Duration {

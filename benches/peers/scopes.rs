@@ -16,7 +16,7 @@ const OPERATIONS: usize = 100_000;
 
 pub fn run() -> Result {
     heading("Scopes, ns for each child or use");
-    for children in [1000, 10_000, 100_000] {
+    for children in [1000, 10_000, 100_000, 300_000] {
         race(
             format!("cancel and await {children} sleeping children"),
             children,

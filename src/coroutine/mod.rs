@@ -2,11 +2,14 @@
 //!
 //! Nothing here knows of the event loop. A record only keeps room for whoever parks it.
 
+mod context;
 mod family;
 mod handle;
+mod lifecycle;
 mod locals;
 mod outcome;
 mod overflow;
+mod places;
 mod prefetch;
 mod queue;
 mod record;
@@ -26,7 +29,8 @@ pub(crate) use self::locals::Locals;
 pub(crate) use self::outcome::{
     Options, Outcome, Panic, StackChoice, create, create_borrowing, create_unchecked, discard,
 };
-pub(crate) use self::queue::{AnyOf, Place, Queues, Token, WaitQueue};
+pub(crate) use self::places::{AnyOf, Place, Queues};
+pub(crate) use self::queue::{Token, WaitQueue};
 pub use self::record::Status;
 pub(crate) use self::record::{Cause, Driver, Reason, Record};
 pub(crate) use self::region::Region;

@@ -2,7 +2,7 @@
 //! made of these.
 //!
 //! A queue is a circular list of nodes, which are never on a coroutine's stack. Only
-//! [`Queues::stand_in`] links a node, and it unlinks it before it returns. In between it borrows
+//! `Queues::stand_in` links a node, and it unlinks it before it returns. In between it borrows
 //! both the queue and the node's owner, and a stack is never freed under a call in progress. So
 //! every linked node and its owner are valid, and the queue has not moved.
 //!
@@ -11,22 +11,12 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::mem::{self, ManuallyDrop, offset_of};
+use std::mem::{ManuallyDrop, offset_of};
 use std::rc::Rc;
 use std::{hint, ptr};
 
 use super::record::{Cause, Record, Status};
-use super::spares::Spares;
 use crate::sys::cpu::prefetch;
-
-thread_local! {
-    static SPARE_NODES: ManuallyDrop<Spares<ExtraNode>> =
-        const { ManuallyDrop::new(Spares::new()) };
-}
-
-pub(super) fn free_spare_nodes() {
-    SPARE_NODES.with(|spares| spares.clear());
-}
 
 /// What a waiter tells whoever wakes it: the events it wants, a number of permits, a key.
 pub(crate) type Token = u32;
@@ -35,7 +25,8 @@ pub(super) struct Node {
     /// Both point to the node itself while it is unlinked, as they do when it is alone in a queue.
     previous: Cell<*const Node>,
     next: Cell<*const Node>,
-    token: Cell<Token>,
+    /// In a record that waits with extra nodes, it gets the number of the one that was woken.
+    pub(super) token: Cell<Token>,
     /// `IN_RECORD`, or the caller's number for the place of an [`ExtraNode`].
     number: u32,
 }
@@ -44,11 +35,11 @@ const IN_RECORD: u32 = u32::MAX;
 
 /// One of the nodes of a wait in several queues.
 #[repr(C)]
-struct ExtraNode {
-    node: Node,
-    owner: Cell<*const Record>,
+pub(super) struct ExtraNode {
+    pub(super) node: Node,
+    pub(super) owner: Cell<*const Record>,
     /// Null if its number has no place.
-    queue: Cell<*const WaitQueue>,
+    pub(super) queue: Cell<*const WaitQueue>,
 }
 
 impl Node {
@@ -57,7 +48,7 @@ impl Node {
     }
 
     #[inline]
-    fn at(address: *const Self, number: u32) -> Self {
+    pub(super) fn at(address: *const Self, number: u32) -> Self {
         Self { previous: Cell::new(address), next: Cell::new(address), token: Cell::new(0), number }
     }
 }
@@ -69,7 +60,7 @@ pub(super) fn place_node(record: &Rc<Record>) {
 }
 
 #[inline(always)]
-fn node_of(record: &Rc<Record>) -> *const Node {
+pub(super) fn node_of(record: &Rc<Record>) -> *const Node {
     Rc::as_ptr(record).wrapping_byte_add(offset_of!(Record, node)).cast()
 }
 
@@ -98,17 +89,6 @@ pub(crate) struct WaitQueue {
 impl WaitQueue {
     pub(crate) const fn new() -> Self {
         Self { head: Cell::new(ptr::null()) }
-    }
-
-    /// For a queue whose wakers ignore tokens.
-    #[inline(always)]
-    pub(crate) fn place(&self) -> Place<'_> {
-        Place { queue: self, token: None }
-    }
-
-    #[inline(always)]
-    pub(crate) fn place_with(&self, token: Token) -> Place<'_> {
-        Place { queue: self, token: Some(token) }
     }
 
     /// If not, its waiters may still all have been woken by something else.
@@ -241,7 +221,7 @@ impl WaitQueue {
     /// `node` must be unlinked now, and again before it, the queue or its owner moves or is
     /// dropped. Its address must derive from that of its `Record` or `ExtraNode`.
     #[inline(always)]
-    unsafe fn link(&self, node: *const Node, token: Option<Token>) {
+    pub(super) unsafe fn link(&self, node: *const Node, token: Option<Token>) {
         // SAFETY: the caller's promise, and linked nodes are valid.
         unsafe {
             let head = self.head.get();
@@ -263,7 +243,7 @@ impl WaitQueue {
     ///
     /// `node` must be valid, and linked in this queue or in none.
     #[inline(always)]
-    unsafe fn leave(&self, node: *const Node) {
+    pub(super) unsafe fn leave(&self, node: *const Node) {
         // SAFETY: the caller's promise.
         unsafe {
             if (*node).next.get() != node {
@@ -294,117 +274,5 @@ impl WaitQueue {
                 self.head.set(next);
             }
         }
-    }
-}
-
-/// The queues of one wait: none, a [`Place`] or [`AnyOf`] several.
-pub(crate) trait Queues {
-    /// Has `waiter` stand in the queues while `suspend` runs, which must leave it `Waiting` until it
-    /// is woken, and must not unwind. Returns the number of the place that woke it, if one did.
-    fn stand_in(self, waiter: &Rc<Record>, suspend: impl FnOnce()) -> usize;
-}
-
-impl Queues for () {
-    #[inline(always)]
-    fn stand_in(self, _: &Rc<Record>, suspend: impl FnOnce()) -> usize {
-        suspend();
-        0
-    }
-}
-
-/// A queue to wait in, and the token to wait with.
-#[derive(Clone, Copy)]
-pub(crate) struct Place<'q> {
-    queue: &'q WaitQueue,
-    token: Option<Token>,
-}
-
-impl Queues for Place<'_> {
-    #[inline(always)]
-    fn stand_in(self, waiter: &Rc<Record>, suspend: impl FnOnce()) -> usize {
-        // SAFETY: the record's node is linked only here, and unlinked before the borrows end.
-        unsafe {
-            let node = node_of(waiter);
-            self.queue.link(node, self.token);
-            suspend();
-            if !waiter.woken_by().is_queue() {
-                hint::cold_path();
-                self.queue.leave(node);
-            }
-        }
-        0
-    }
-}
-
-/// Places, numbered from zero. `None` takes a number and is no place. The iterator must not panic,
-/// and must be as long as it says.
-pub(crate) struct AnyOf<I>(pub(crate) I);
-
-impl<'q, I: ExactSizeIterator<Item = Option<Place<'q>>>> Queues for AnyOf<I> {
-    #[inline(always)]
-    fn stand_in(self, waiter: &Rc<Record>, suspend: impl FnOnce()) -> usize {
-        let nodes = ExtraNodes::link(self.0, waiter);
-        suspend();
-        drop(nodes);
-        waiter.node.token.get() as usize
-    }
-}
-
-/// The first `used` of a row of nodes, each of which has its index as its number. A spare row stays
-/// in that state, unlinked, since setting nodes up costs more than linking them.
-struct ExtraNodes {
-    row: Vec<ExtraNode>,
-    used: usize,
-}
-
-impl ExtraNodes {
-    /// The result must be dropped while the queues and `owner` are borrowed.
-    #[inline]
-    fn link<'q>(
-        places: impl ExactSizeIterator<Item = Option<Place<'q>>>,
-        owner: &Rc<Record>,
-    ) -> Self {
-        let (mut row, used) = (SPARE_NODES.with(|spares| spares.take()), places.len());
-        if row.len() < used {
-            row = Self::new_row(used);
-        }
-        let (first, owner) = (row.as_ptr(), Rc::as_ptr(owner));
-        for (index, place) in (0..used).zip(places) {
-            // SAFETY: the row is long enough and never moves its nodes, and `drop` unlinks them.
-            unsafe {
-                let extra = first.add(index);
-                (*extra).queue.set(place.map_or(ptr::null(), |place| place.queue));
-                if let Some(Place { queue, token }) = place {
-                    (*extra).owner.set(owner);
-                    queue.link(extra.cast(), token);
-                }
-            }
-        }
-        Self { row, used }
-    }
-
-    #[cold]
-    fn new_row(len: usize) -> Vec<ExtraNode> {
-        let count = u32::try_from(len).expect("a wait has under 2^32 places");
-        let mut row: Vec<ExtraNode> = Vec::with_capacity(len);
-        let first = row.as_ptr();
-        row.extend((0..count).map(|number| ExtraNode {
-            node: Node::at(first.wrapping_add(number as usize).cast(), number),
-            owner: Cell::default(),
-            queue: Cell::default(),
-        }));
-        row
-    }
-}
-
-impl Drop for ExtraNodes {
-    #[inline]
-    fn drop(&mut self) {
-        for extra in &self.row[..self.used] {
-            let node = ptr::from_ref(extra).cast();
-            // SAFETY: the queue is still borrowed, and the node was linked in no other.
-            unsafe { extra.queue.get().as_ref().inspect(|queue| queue.leave(node)) };
-        }
-        SPARE_NODES.with(|spares| spares.give_back(mem::take(&mut self.row)));
     }
 }

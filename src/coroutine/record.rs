@@ -5,13 +5,14 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::{fmt, ptr};
 
+use super::context::Context;
 use super::family::Membership;
+use super::lifecycle::Lifecycle;
 use super::locals::Locals;
 use super::outcome::{Body, Claims};
 use super::queue::{Node, WaitQueue};
 use super::region::{Depth, NOT_CANCELLED, Regions};
 use super::shared::SharedStack;
-use super::switch::{Context, Lifecycle};
 use crate::time::Alarm;
 
 /// Where a coroutine is in its life.

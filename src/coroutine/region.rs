@@ -48,7 +48,8 @@ pub(crate) struct Region {
 
 #[derive(Default)]
 pub(super) struct Regions {
-    /// The region of depth `n` is at `n - 1`. It never shrinks, so each lasts as long as the record.
+    /// The region of depth `n` is at `n - 1`. It never shrinks, so each lasts as long as the
+    /// record.
     stack: RefCell<Vec<Rc<Region>>>,
     /// The first in the stack that has not been entered, or null if all have.
     spare: Cell<*const Region>,

@@ -9,7 +9,7 @@ use std::{io, ptr};
 
 use super::record::{Driver, Record, Status};
 use super::vacancies::Vacancies;
-use super::{overflow, queue};
+use super::{overflow, places, queue};
 use crate::sys::thread_state::{self, ExitHook};
 
 const MOST_VACANT: usize = 4096;
@@ -95,7 +95,7 @@ pub(crate) fn live() -> Vec<Rc<Record>> {
 
 /// Frees the room that a burst of coroutines left behind.
 pub(crate) fn shrink() {
-    queue::free_spare_nodes();
+    places::free_spare_nodes();
     with_registry(|registry| {
         while registry.vacant.pop().is_some() {}
         let mut all = registry.all.borrow_mut();

@@ -129,7 +129,8 @@ pub(super) fn leave_count_if_queued(record: &Rc<Record>) {
 ///
 /// `record` must just have left the queue.
 unsafe fn count_of_unlinked(record: *const Record) -> Rc<Record> {
-    // SAFETY: it is valid, and from `Rc::as_ptr`. The count is a new one, or was left for the queue.
+    // SAFETY: it is valid, and from `Rc::as_ptr`. The count is a new one, or was left for the
+    // queue.
     unsafe {
         if !(*record).extras.get().is_some_and(|extras| extras.queue_has_count.take()) {
             Rc::increment_strong_count(record);
@@ -152,8 +153,8 @@ pub(crate) enum Resumed {
 #[inline(always)]
 pub(crate) fn resume_first(_: &OnThreadStack) -> Resumed {
     let Some(first) = with_queue(Queue::unlink_first) else { return Resumed::Nothing };
-    // SAFETY: it has just left the queue, and no coroutine is running. A plain one is ready, and its
-    // own count of its record is ours once it has ended.
+    // SAFETY: it has just left the queue, and no coroutine is running. A plain one is ready, and
+    // its own count of its record is ours once it has ended.
     unsafe {
         let record = ManuallyDrop::new(Rc::from_raw(first));
         if !record.is_plain() {

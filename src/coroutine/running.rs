@@ -10,7 +10,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::{hint, panic, process, thread};
 
-use super::queue::{Place, Queues};
+use super::places::{Place, Queues};
 use super::record::{Cause, Driver, Record, Status};
 use super::switch::{innermost, resumer_unwinds};
 use crate::sys::cpu::stack_pointer;

@@ -16,9 +16,10 @@ use std::{io, ptr, slice};
 
 use corosensei::CoroutineResult;
 
+use super::context::Fiber;
 use super::record::{Record, Status};
 use super::running::with_running;
-use super::switch::{Fiber, innermost};
+use super::switch::innermost;
 use crate::stack::{Reservation, Stack, StackSize};
 
 type Word = MaybeUninit<usize>;
@@ -97,8 +98,8 @@ pub(super) unsafe fn delegate_switch(record: &Rc<Record>) -> Status {
 /// It must be on a shared stack, and not be running or have ended. The caller must not be on one.
 #[inline]
 pub(super) unsafe fn switch_in(outermost: &Rc<Record>) -> Status {
-    // SAFETY: a coroutine keeps its stack until it ends, and `move_in` puts its frames in place. One
-    // that delegates holds a count of the delegated one, and makes the promises for it.
+    // SAFETY: a coroutine keeps its stack until it ends, and `move_in` puts its frames in place.
+    // One that delegates holds a count of the delegated one, and makes the promises for it.
     unsafe {
         outermost.enter();
         loop {

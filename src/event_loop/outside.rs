@@ -1,9 +1,9 @@
 //! Waiting on the thread's own stack.
 //!
 //! There, a wait for a descriptor or for time simply blocks. But one that only a coroutine can end,
-//! or that is inside a region, turns the loop until it is over. A record then stands for the thread,
-//! so that queues, timers and regions need not know the difference. Callbacks cannot do that, since
-//! the loop is already being turned, and they are outside the thread's regions.
+//! or that is inside a region, turns the loop until it is over. A record then stands for the
+//! thread, so that queues, timers and regions need not know the difference. Callbacks cannot do
+//! that, since the loop is already being turned, and they are outside the thread's regions.
 
 use std::fmt;
 use std::rc::Rc;

@@ -68,8 +68,9 @@ pub(crate) struct Armed {
 }
 
 pub(super) struct Scheduler {
-    /// The active list has this lane for items, and `run_queue` for coroutines. Nothing is taken out
-    /// of the middle of either: what has been disarmed or has ended is skipped when its turn comes.
+    /// The active list has this lane for items, and `run_queue` for coroutines. Nothing is taken
+    /// out of the middle of either: what has been disarmed or has ended is skipped when its turn
+    /// comes.
     pub(super) active_items: RefCell<VecDeque<Rc<ItemRecord>>>,
     pub(super) timers: Timers<TimerOwner>,
     pub(super) reactor: Reactor<Rc<ItemRecord>>,

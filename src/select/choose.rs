@@ -15,8 +15,8 @@ thread_local! {
     static SEED: Cell<u64> = const { Cell::new(0) };
 }
 
-/// [`select!`](crate::select!) as a function: waits until one of `arms` is ready, lets only that one
-/// take effect, and returns what it gives. With no arms it waits for ever.
+/// [`select!`](crate::select!) as a function: waits until one of `arms` is ready, lets only that
+/// one take effect, and returns what it gives. With no arms it waits for ever.
 ///
 /// Outside a coroutine it turns the event loop until then.
 ///

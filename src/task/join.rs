@@ -67,11 +67,11 @@ impl<T> JoinHandle<T> {
     /// use std::time::Duration;
     ///
     /// coloop::run(|| {
-    ///     let task = coloop::spawn(|| coloop::sleep(Duration::MAX).map_or("stopped", |()| "done"));
+    ///     let task = coloop::spawn(|| coloop::sleep(Duration::MAX).is_ok());
     ///     if coloop::timeout(Duration::from_millis(1), || task.wait()).is_err() {
     ///         task.cancel();
     ///     }
-    ///     assert_eq!(task.join().unwrap(), "stopped");
+    ///     assert!(!task.join().unwrap());
     /// });
     /// ```
     #[inline(always)]
@@ -94,8 +94,8 @@ impl<T> JoinHandle<T> {
     }
 
     /// Cancels the task: the wait that it is in fails with [`Cancelled`], and so does every later
-    /// one, except inside a [`shield`](crate::shield). The children of its scopes are cancelled too.
-    /// The task goes on from there, and its result can still be joined.
+    /// one, except inside a [`shield`](crate::shield). The children of its scopes are cancelled
+    /// too. The task goes on from there, and its result can still be joined.
     ///
     /// ```
     /// coloop::run(|| {

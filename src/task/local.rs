@@ -14,10 +14,10 @@ thread_local! {
 
 /// A value that each coroutine has its own copy of, as each thread has of a `thread_local!`.
 ///
-/// A coroutine's copy is made when it first uses it. Its destructor runs in that coroutine, where it
-/// may wait, after the closure has ended and before a `join` returns. If it panics, the coroutine
-/// has panicked. Children inherit nothing, and code outside any coroutine has one copy for the
-/// thread.
+/// A coroutine's copy is made when it first uses it. Its destructor runs in that coroutine, where
+/// it may wait, after the closure has ended and before a `join` returns. If it panics, the
+/// coroutine has panicked. Children inherit nothing, and code outside any coroutine has one copy
+/// for the thread.
 ///
 /// ```
 /// use std::cell::Cell;

@@ -127,7 +127,8 @@ fn unwind_children(family: &Family, parent: &Record) -> Option<Panic> {
             release = Some(panic);
         }
     }
-    // One that is running has caused all this, and ends when it next suspends. Its ancestors linger.
+    // One that is running has caused all this, and ends when it next suspends. Its ancestors
+    // linger.
     if children.iter().any(|child| !child.status().has_ended()) {
         with_running(|running| {
             running.expect("no child runs beneath the thread").linger(family.parent.place());

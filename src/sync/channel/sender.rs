@@ -52,7 +52,8 @@ impl<T> Sender<T> {
         self.0.try_send(message)
     }
 
-    /// Closes the channel for all senders, those that wait too. What is in it can still be received.
+    /// Closes the channel for all senders, those that wait too. What is in it can still be
+    /// received.
     pub fn close(&self) {
         self.0.close();
     }
