@@ -217,9 +217,9 @@ fn regions_nest_a_thousand_deep_and_any_can_be_cancelled() {
     for chosen in [0, 499, 999] {
         let (scopes, cut) = (Vec::from_iter((0..1000).map(|_| CancelScope::new())), Cell::new(0));
         let body = || {
-            spawn(
-                with!(scopes => move || scopes[chosen..].iter().rev().for_each(CancelScope::cancel)),
-            );
+            spawn(with!(scopes => move || {
+                scopes[chosen..].iter().rev().for_each(CancelScope::cancel)
+            }));
             descend(&scopes, &cut);
         };
         coloop::Builder::new().stack_size(16 << 20).run(body).unwrap();

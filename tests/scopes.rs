@@ -352,7 +352,13 @@ fn a_child_that_cannot_be_unwound_keeps_its_parents_frames() {
     let log = Log::default();
     let parent = with!(log => move || {
         let _borrowed = log.on_drop("must stay");
-        scope(|scope| drop(scope.spawn(|| loop { _ = panic::catch_unwind(|| sleep(LONG)) })));
+        scope(|scope| {
+            drop(scope.spawn(|| {
+                loop {
+                    _ = panic::catch_unwind(|| sleep(LONG))
+                }
+            }))
+        });
     });
     let parent = co_create(parent).unwrap();
     let watched = coloop::CoroutineRef::clone(&parent);
@@ -366,12 +372,14 @@ fn a_child_that_cannot_be_unwound_keeps_its_parents_frames() {
 fn a_forgotten_parent_goes_on_with_the_loop() {
     let log = Log::default();
     let parent = with!(log => move || {
-            scope(|scope| drop(scope.spawn(|| {
-    sleep(MS).unwrap();
-    log.push("child");
-    })));
-            log.push("parent");
+        scope(|scope| {
+            drop(scope.spawn(|| {
+                sleep(MS).unwrap();
+                log.push("child");
+            }))
         });
+        log.push("parent");
+    });
     let parent = co_create(parent).unwrap();
     let watched = coloop::CoroutineRef::clone(&parent);
     co_resume(&parent).unwrap();

@@ -31,32 +31,14 @@ fn each_kind_of_arm_wins_when_it_alone_becomes_ready() {
             let limit = |name| if name == expected { 2 * MS } else { LONG };
             let (mut message, start) = (Some(2), Instant::now());
             let won = select! {
-                            got = recv(&inbox) => {
-            assert_eq!(got, Some(1));
-            "recv"
-            },
-                            sent = send(&outbox, &mut message) => {
-            sent.unwrap();
-            "send"
-            },
-                            events = ready(&pipe, Events::IN) => {
-            assert_eq!(events.unwrap(), Events::IN);
-            "ready"
-            },
-                            () = finished(&task) => {
-            task.join().unwrap().unwrap();
-            "finished"
-            },
-                            () = after(limit("after")) => {
-            assert!(start.elapsed() >= 2 * MS);
-            "after"
-            },
-                            () = at(start + limit("at")) => {
-            assert!(start.elapsed() >= 2 * MS);
-            "at"
-            },
-                        };
-            assert_eq!((won, message.is_none()), (Ok(expected), expected == "send"));
+                got = recv(&inbox) => (got == Some(1)).then_some("recv"),
+                sent = send(&outbox, &mut message) => sent.is_ok().then_some("send"),
+                got = ready(&pipe, Events::IN) => (got.unwrap() == Events::IN).then_some("ready"),
+                () = finished(&task) => task.join().is_ok().then_some("finished"),
+                () = after(limit("after")) => (start.elapsed() >= 2 * MS).then_some("after"),
+                () = at(start + limit("at")) => (start.elapsed() >= 2 * MS).then_some("at"),
+            };
+            assert_eq!((won, message.is_none()), (Ok(Some(expected)), expected == "send"));
         });
         assert!(!has_timers());
     }
@@ -223,7 +205,9 @@ fn arms_can_be_used_again_and_may_name_one_channel_twice() {
         let (senders, receivers): (Vec<_>, Vec<_>) = (0..100).map(|_| channel(0)).unzip();
         let mut arms = Vec::from_iter(receivers.iter().chain(&receivers).map(recv));
         let order = || (0..300).map(|number| number * 37 % 100);
-        spawn(with!(senders => move || order().for_each(|at| senders[at].send(at).unwrap())));
+        spawn(with!(senders =>
+            move || order().for_each(|at| senders[at].send(at).unwrap()),
+        ));
         for expected in order() {
             let (index, message) = select::wait(&mut arms[..]).unwrap();
             assert_eq!((index % 100, message), (expected, Some(expected)));

@@ -176,7 +176,13 @@ fn a_dropped_coroutine_is_moved_back_in_and_unwound() {
 fn a_panic_crosses_resumes_on_one_stack_and_backtraces_work() {
     let (stacks, log) = (Rc::new(one_shared_stack()), Log::default());
     let outer = with!(stacks, log => move || {
-        let bystander = create_shared(&stacks, with!(log => move || (log.on_drop("bystander"), co_yield_ct()).1));
+        let bystander = create_shared(
+            &stacks,
+            with!(log => move || {
+                let _guard = log.on_drop("bystander");
+                co_yield_ct();
+            }),
+        );
         co_resume(&bystander).unwrap();
         let inner = || panic!("{}", Backtrace::force_capture());
         co_resume(&create_shared(&stacks, inner)).unwrap();
@@ -204,12 +210,12 @@ fn messages_locks_and_bytes_pass_between_coroutines_of_one_stack() {
             spawn_shared(
                 &stacks,
                 with!(mutex => move || {
-                                    while let Some(message) = select::wait(select::recv(&receiver)).unwrap() {
-                                        let _held = mutex.lock().unwrap();
-                                        writer.write_all(&message).unwrap();
-                sleep(MS / 100).unwrap();
-                                    }
-                                }),
+                    while let Some(message) = select::wait(select::recv(&receiver)).unwrap() {
+                        let _held = mutex.lock().unwrap();
+                        writer.write_all(&message).unwrap();
+                        sleep(MS / 100).unwrap();
+                    }
+                }),
             ),
             spawn_shared(
                 &stacks,

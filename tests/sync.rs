@@ -69,14 +69,14 @@ fn what_a_dropped_waiter_was_granted_goes_to_the_next() {
     let (log, guard) = (Log::default(), mutex.try_lock());
     let for_signal = |name| {
         started(with!(condvar, log => move || {
-        condvar.wait().unwrap();
-        log.push(name);
+            condvar.wait().unwrap();
+            log.push(name);
         }))
     };
     let for_lock = |name| {
         started(with!(mutex, log => move || {
-        let _held = mutex.lock();
-        log.push(name);
+            let _held = mutex.lock();
+            log.push(name);
         }))
     };
     let dropped = [for_signal("dropped"), for_lock("dropped")];
@@ -214,7 +214,11 @@ fn a_permit_granted_before_the_cancellation_is_kept_and_a_free_one_is_refused() 
     let semaphore = Rc::new(Semaphore::new(0));
     run(|| {
         let task = spawn(with!(semaphore => move || {
-            (semaphore.acquire_owned(), semaphore.acquire().map(drop), semaphore.try_acquire().is_some())
+            (
+                semaphore.acquire_owned(),
+                semaphore.acquire().map(drop),
+                semaphore.try_acquire().is_some(),
+            )
         }));
         yield_now();
         semaphore.add_permits(2);
@@ -234,14 +238,14 @@ fn a_wait_group_waits_for_every_member_and_can_be_used_again() {
             group.wait().unwrap();
             let member = group.add();
             spawn(with!(member => move || {
-            sleep(MS).unwrap();
-            drop(member);
-            panic!("boom");
+                sleep(MS).unwrap();
+                drop(member);
+                panic!("boom");
             }));
             spawn(with!(log => move || {
-            sleep(3 * MS).unwrap();
-            log.push("last");
-            drop(member);
+                sleep(3 * MS).unwrap();
+                log.push("last");
+                drop(member);
             }));
             let other = spawn(with!(group => move || group.wait()));
             assert_eq!(group.len(), 2);
@@ -264,8 +268,8 @@ fn outside_a_coroutine_a_wait_turns_the_loop_and_a_callback_may_signal() {
 fn a_callbacks_panic_through_a_wait_outside_loses_no_permit() {
     let semaphore = Rc::new(Semaphore::new(0));
     Item::new(with!(semaphore => move |_, _| {
-    semaphore.add_permits(1);
-    panic!("boom");
+        semaphore.add_permits(1);
+        panic!("boom");
     }))
     .set_timeout(MS);
     assert_eq!(panic_message(|| semaphore.acquire().is_ok()), "boom");

@@ -66,7 +66,7 @@ impl<F: FnOnce()> Drop for Defer<F> {
 /// Clones the named variables into a closure: `with!(log => move || log.push("x"))`.
 #[macro_export]
 macro_rules! with {
-    ($($name:ident),+ => $closure:expr) => {{
+    ($($name:ident),+ => $closure:expr $(,)?) => {{
         $(let $name = $name.clone();)+
         $closure
     }};
