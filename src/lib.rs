@@ -19,7 +19,7 @@
 //! |---|---|
 //! | [`run`] | drives the loop until a closure returns |
 //! | [`spawn`], [`Builder`], [`JoinHandle`] | tasks: coroutines that the loop drives |
-//! | [`sleep`], [`yield_now`] | |
+//! | [`sleep`], [`sleep_until`], [`yield_now`] | |
 //! | [`timeout`], [`timeout_at`], [`CancelScope`] | cancel all the waits of a closure |
 //! | [`shield`], [`checkpoint`] | hold cancellation back; notice it in a computation |
 //! | [`scope`] | tasks that borrow, and are cancelled with their parent |
@@ -39,7 +39,8 @@
 //! # What every wait does
 //!
 //! - **In a coroutine** it suspends that coroutine alone. One that is always ready still lets the
-//!   others run every quarter of a millisecond. **Outside**, I/O and sleep block the thread. A wait
+//!   others run every quarter of a millisecond, once its first 17 operations have shown its pace;
+//!   [`checkpoint`] needs no such start. **Outside**, I/O and sleep block the thread. A wait
 //!   that only a coroutine can end, or one inside a timeout or a scope, turns the loop meanwhile.
 //! - **Once cancelled** it fails with [`Cancelled`], which is `ECANCELED` as an
 //!   [`io::Error`](std::io::Error), and has had no effect. So does every later one, until the
@@ -84,7 +85,8 @@ pub use crate::coroutine::{
     Coroutine, CoroutineRef, ResumeError, Status, co_resume, co_self, co_yield_ct,
 };
 pub use crate::event_loop::{
-    Activation, Cancelled, EventLoop, Item, checkpoint, co_eventloop, co_poll, sleep, yield_now,
+    Activation, Cancelled, EventLoop, Item, checkpoint, co_eventloop, co_poll, sleep, sleep_until,
+    yield_now,
 };
 pub use crate::sys::poll::{Events, PollFd};
 pub use crate::task::{

@@ -27,6 +27,7 @@ fn for_every_wait(f: impl Fn(&str, &dyn Fn() -> io::Result<()>)) {
     let task = spawn(|| sleep(LONG));
 
     f("sleep", &|| Ok(sleep(LONG)?));
+    f("sleep_until", &|| Ok(coloop::sleep_until(Instant::now() + LONG)?));
     f("co_poll", &|| co_poll(&mut [PollFd::new(&pipe, Events::IN)], None).map(drop));
     f("accept", &|| listener.accept().map(drop));
     f("read", &|| (&stream).read_exact(&mut [0]));
@@ -34,6 +35,7 @@ fn for_every_wait(f: impl Fn(&str, &dyn Fn() -> io::Result<()>)) {
     f("wait", &|| Ok(task.wait()?));
     f("join", &|| Ok(spawn(|| sleep(LONG)).join()??));
     f("condvar", &|| Ok(Condvar::new().wait()?));
+    f("condition", &|| Ok(Condvar::new().wait_while(|| true)?));
     f("timed condvar", &|| Ok(Condvar::new().wait_timeout(LONG).map(drop)?));
     f("mutex", &|| Ok(mutex.lock().map(drop)?));
     f("read lock", &|| Ok(lock.read().map(drop)?));
@@ -363,6 +365,73 @@ fn ignoring_the_error_does_not_freeze_the_loop() {
         };
         assert_eq!(timeout(Duration::ZERO, stubborn), Err(Elapsed));
     });
+}
+
+#[test]
+fn a_task_that_ignores_the_error_makes_way_after_a_few() {
+    let failures = Rc::new(Cell::new(0));
+    run(|| {
+        let (_sender, receiver) = sync::channel::<()>(1);
+        for kind in 0..2 {
+            let task = spawn(with!(failures, receiver => move || {
+                while failures.get() < 1000 {
+                    let has_failed = match kind {
+                        0 => receiver.recv().is_err(),
+                        _ => Mutex::new(()).lock().is_err(),
+                    };
+                    failures.update(|count| count + u32::from(has_failed));
+                }
+            }));
+            task.cancel();
+            yield_now();
+            assert!(failures.replace(1000) < 20);
+            task.join().unwrap();
+            failures.set(0);
+        }
+    });
+}
+
+#[test]
+fn a_worker_with_slow_jobs_makes_way_after_each_once_its_pace_is_known() {
+    let (sender, jobs) = sync::unbounded();
+    (0..30).for_each(|job| sender.send(job).unwrap());
+    drop(sender);
+    run(|| {
+        spawn(with!(jobs => move || jobs.iter().for_each(|_| thread::sleep(MS))));
+        let mut left = vec![jobs.len()];
+        while !jobs.is_empty() {
+            yield_now();
+            left.push(jobs.len());
+        }
+        assert!(left[1] >= 12 && left[1..].windows(2).all(|it| it[0] - it[1] == 1), "{left:?}");
+    });
+}
+
+#[test]
+fn inside_a_scope_the_thread_makes_way_as_a_coroutine_does() {
+    let mutex = Mutex::new(());
+    let steps: [&dyn Fn(); 4] =
+        [&yield_now, &|| sleep(Duration::ZERO).unwrap(), &|| checkpoint().unwrap(), &|| {
+            drop(mutex.lock())
+        }];
+    for step in steps {
+        scope(|scope| {
+            let child = scope.spawn(|| sleep(MS));
+            while !child.is_finished() {
+                step();
+            }
+            assert_eq!(child.join().unwrap(), Ok(()));
+        });
+    }
+}
+
+#[test]
+fn incoming_reports_a_cancellation_once_and_ends() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (mut incoming, errors) = (listener.incoming(), Cell::new(0));
+    assert_eq!(run(|| timeout(MS, || errors.set(incoming.by_ref().count()))), Err(Elapsed));
+    let _client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    assert!(errors.get() == 1 && incoming.next().unwrap().is_ok());
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod support;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 use std::{mem, panic};
 
 use coloop::{
@@ -404,6 +405,46 @@ fn shutdown_unwinds_a_stubborn_family_from_the_youngest_up() {
         }));
     });
     assert_eq!(log.take(), ["child", "parent"]);
+}
+
+#[test]
+fn shutdown_reaches_children_through_their_parent_and_so_not_through_its_shield() {
+    let log = Log::default();
+    run(|| {
+        spawn(with!(log => move || {
+            let child = |name| log.push(format!("{name}: {:?}", sleep(Duration::ZERO)));
+            sleep(LONG).unwrap_err();
+            scope(|scope| drop(scope.spawn(|| child("exposed"))));
+            shield(|| {
+                scope(|scope| {
+                    scope.spawn(|| {
+                        // Long enough for the turn to end.
+                        std::thread::sleep(MS);
+                        yield_now();
+                        child("shielded");
+                    });
+                });
+            });
+        }));
+    });
+    assert_eq!(log.take(), ["exposed: Err(Cancelled)", "shielded: Ok(())"]);
+}
+
+#[test]
+fn a_parent_that_is_leaked_cancels_its_children() {
+    let log = Log::default();
+    let parent = started(with!(log => move || {
+        scope(|scope| {
+            scope.spawn(|| log.push(format!("{:?}", sleep(LONG))));
+            loop {
+                _ = panic::catch_unwind(co_yield_ct);
+            }
+        })
+    }));
+    turn_once();
+    drop(parent);
+    turn_once();
+    assert_eq!(log.take(), ["Err(Cancelled)"]);
 }
 
 #[test]

@@ -152,6 +152,33 @@ fn a_descriptor_that_someone_else_has_drained_does_not_win_or_restart_the_timeou
 }
 
 #[test]
+fn a_cancel_scope_can_be_watched_from_outside() {
+    let stop = coloop::CancelScope::new();
+    spawn(with!(stop => move || stop.cancel()));
+    assert_eq!(run(|| [(); 2].map(|()| select::wait(select::cancelled(&stop)))), [Ok(()); 2]);
+}
+
+#[test]
+#[forbid(unreachable_code)]
+fn the_macro_takes_commas_as_a_match_does_and_bodies_that_all_diverge() -> Result<(), Cancelled> {
+    let (sender, receiver) = channel(1);
+    let (mut pending, mut received) = (Some(1), Vec::new());
+    while received.len() < 3 {
+        select! {
+            number = pending.is_none().then(|| recv(&receiver)) => {
+                received.extend(number);
+                pending = number.map(|number| number + 1);
+            }
+            () = after(LONG) => unreachable!(),
+            sent = send(&sender, &mut pending) => { sent.unwrap() }
+            () = at(Instant::now() + LONG) => {},
+        }?;
+    }
+    assert_eq!(received, [1, 2, 3]);
+    select! { () = after(MS) => return Ok(()), () = after(LONG) => unreachable!() }
+}
+
+#[test]
 fn two_selects_meet_at_a_rendezvous_and_one_never_meets_itself() {
     run(|| {
         let (sender, receiver) = channel(0);

@@ -266,6 +266,21 @@ fn shutdown_ends_coroutines_on_shared_stacks() {
 }
 
 #[test]
+fn a_running_loop_gives_the_heap_back_after_a_burst() {
+    in_own_process(|| {
+        run(|| {
+            let (stacks, before) = (one_shared_stack(), heap_bytes());
+            let tasks = Vec::from_iter((0..100_000).map(|_| spawn_shared(&stacks, || sleep(MS))));
+            tasks.into_iter().for_each(|task| task.join().unwrap().unwrap());
+            // The loop may keep 4,096 vacant records. The tables of this burst take 5 MiB.
+            while heap_bytes() > before + (2 << 20) {
+                sleep(10 * MS).unwrap();
+            }
+        });
+    });
+}
+
+#[test]
 fn an_overflow_of_a_shared_stack_is_reported() {
     let output = output_of(|| {
         let stacks = SharedStacks::new(1, 64 << 10).unwrap();

@@ -227,6 +227,8 @@ fn a_permit_granted_before_the_cancellation_is_kept_and_a_free_one_is_refused() 
         assert!(granted.is_ok() && refused.is_err() && tried);
         assert_eq!(semaphore.available_permits(), 1);
     });
+    let owned = [(); 3].map(|()| semaphore.try_acquire_owned());
+    assert_eq!(owned.map(|permit| permit.is_some()), [true, true, false]);
     assert_eq!(semaphore.available_permits(), 2);
 }
 

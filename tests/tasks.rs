@@ -171,6 +171,15 @@ fn sleepers_wake_in_order_after_a_stall_and_long_ones_sleep_on() {
 }
 
 #[test]
+fn sleep_until_is_never_early_and_takes_a_past_deadline() {
+    let deadline = Instant::now() + 3 * MS;
+    for _ in 0..2 {
+        run(|| coloop::sleep_until(deadline)).unwrap();
+        assert!(Instant::now() >= deadline);
+    }
+}
+
+#[test]
 fn sleep_outside_a_coroutine_blocks_the_thread() {
     let (task, start) = (spawn(|| ()), Instant::now());
     sleep(3 * MS).unwrap();

@@ -24,7 +24,7 @@ pub(crate) struct Family {
 
 /// A child's family, and its key there.
 #[derive(Default)]
-pub(super) struct Membership(Cell<Option<(Rc<Family>, usize)>>);
+pub(super) struct Membership(RefCell<Option<(Rc<Family>, usize)>>);
 
 impl Family {
     pub(super) fn new(region: Rc<Region>) -> Self {
@@ -42,7 +42,7 @@ impl Family {
     #[inline]
     pub(crate) fn adopt(self: &Rc<Self>, child: &Rc<Record>) {
         let key = self.children.borrow_mut().insert(Rc::clone(child));
-        child.extras().membership.0.set(Some((Rc::clone(self), key)));
+        child.extras().membership.0.replace(Some((Rc::clone(self), key)));
         child.insist_on_panic();
         if let Some(culprit) = &*self.cancelled_by.borrow() {
             child.inherit_cancellation(culprit.clone());
@@ -81,6 +81,10 @@ impl Family {
 }
 
 impl Membership {
+    pub(super) fn parent(&self) -> Option<Rc<Record>> {
+        self.0.borrow().as_ref()?.0.region.owner()
+    }
+
     /// For a coroutine that has ended.
     pub(super) fn end(&self) {
         let Some((family, key)) = self.0.take() else { return };

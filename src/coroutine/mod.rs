@@ -34,7 +34,7 @@ pub(crate) use self::queue::{Token, WaitQueue};
 pub use self::record::Status;
 pub(crate) use self::record::{Cause, Driver, Reason, Record};
 pub(crate) use self::region::Region;
-pub(crate) use self::registry::{live, shrink, thread_record};
+pub(crate) use self::registry::{has_surplus, live, shrink, thread_record};
 pub(crate) use self::running::{Running, is_release, outlast, with_running};
 pub(crate) use self::shared::SharedStack;
 pub(crate) use self::spares::Spares;

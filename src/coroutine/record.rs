@@ -194,6 +194,11 @@ impl Record {
         self.extras.get()?.name.as_deref()
     }
 
+    /// Whoever has it in a scope.
+    pub(crate) fn parent(&self) -> Option<Rc<Self>> {
+        self.extras.get()?.membership.parent()
+    }
+
     /// Whether it is worth keeping for another coroutine.
     #[inline(always)]
     pub(super) fn is_reusable(&self) -> bool {

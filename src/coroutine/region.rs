@@ -99,9 +99,13 @@ impl Record {
 
     /// Cancels those of its regions whose deadlines have come, without waiting for the wheel.
     pub(crate) fn expire_deadlines(&self, now: Moment) {
+        self.cancel_regions(|region| region.alarm.is_due(now));
+    }
+
+    pub(super) fn cancel_regions(&self, is_chosen: impl Fn(&Region) -> bool) {
         let Some(regions) = self.extras.get().map(|extras| &extras.regions) else { return };
         let entered = &regions.stack.borrow()[..regions.depth() as usize];
-        entered.iter().filter(|region| region.alarm.is_due(now)).for_each(Region::cancel);
+        entered.iter().filter(|region| is_chosen(region)).for_each(Region::cancel);
     }
 
     /// Enters a region. Only the coroutine itself may, and it must leave them in reverse order.
@@ -196,9 +200,13 @@ impl Record {
 impl Region {
     /// Cancels a region that its owner is in.
     pub(crate) fn cancel(self: &Rc<Self>) {
-        if let Some(owner) = self.owner.upgrade() {
+        if let Some(owner) = self.owner() {
             Cancellation::new(Some(Rc::clone(self))).spread_from(&owner, self.depth);
         }
+    }
+
+    pub(super) fn owner(&self) -> Option<Rc<Record>> {
+        self.owner.upgrade()
     }
 
     pub(crate) fn disband(&self) {

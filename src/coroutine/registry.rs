@@ -93,6 +93,14 @@ pub(crate) fn live() -> Vec<Rc<Record>> {
     })
 }
 
+/// Whether a burst of coroutines has come and gone.
+pub(crate) fn has_surplus() -> bool {
+    with_registry(|registry| {
+        let all = registry.all.borrow();
+        all.capacity() > 4 * all.len().max(MOST_VACANT)
+    })
+}
+
 /// Frees the room that a burst of coroutines left behind.
 pub(crate) fn shrink() {
     places::free_spare_nodes();

@@ -111,6 +111,8 @@ impl Running<'_> {
     #[cold]
     pub(crate) fn leak(self) -> ! {
         tracing::warn!("{} cannot be unwound; its stack and what it owns are leaked", *self);
+        // Its scopes will never end their children.
+        self.cancel_regions(|_| true);
         self.suspend(Status::Released);
         unreachable!("a coroutine that has ended is never resumed");
     }

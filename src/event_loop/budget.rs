@@ -9,30 +9,37 @@ use crate::time::Moment;
 /// For how long a turn goes on resuming coroutines that were woken during it.
 pub(super) const SLICE: Duration = Duration::from_micros(500);
 
-/// How much of the way to the next reading of the clock an operation goes.
+/// How far an operation brings the next reading of the clock nearer.
 #[derive(Clone, Copy)]
 pub(crate) enum Cost {
     /// It takes a few nanoseconds, far less than reading the clock.
-    Memory = 1,
+    Memory = 4,
     /// A request that is one read and one write never reads the clock.
     SystemCall = 16,
     /// There is no telling what the caller has done since the last.
-    Unknown = 64,
+    Unknown = 256,
 }
 
 /// For how long a coroutine goes on while its operations never have to wait.
 ///
 /// It gets this even in a turn that has run over, or a busy loop would starve the one that accepts
 /// connections. Coroutines that it resumes by hand share it.
+///
+/// The first reading of the clock starts it. The second comes soon, to find out how much work lies
+/// between the operations, and that sets the pace of the others.
 #[repr(C)]
 pub(super) struct Quantum {
     /// What operations may cost before the clock is read.
-    credit: Cell<i8>,
+    credit: Cell<i16>,
     phase: Cell<Phase>,
+    /// The last reading, and the credit that it gave.
+    checked: Cell<(Moment, i16)>,
     end: Cell<Moment>,
 }
 
+/// As wide as the credit, so that one store renews both.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u16)]
 enum Phase {
     Untimed,
     Timed,
@@ -41,35 +48,49 @@ enum Phase {
 
 impl Quantum {
     const LENGTH: Duration = Duration::from_micros(250);
-    const FULL_CREDIT: i8 = Cost::Unknown as i8;
+    const BETWEEN_CHECKS: Duration = Duration::from_micros(60);
+    const FIRST_CREDIT: i16 = 4 * Cost::SystemCall as i16;
+    const MOST_CREDIT: i16 = Cost::Unknown as i16;
 
     pub(super) const fn new() -> Self {
         Self {
-            credit: Cell::new(Self::FULL_CREDIT),
+            credit: Cell::new(Self::FIRST_CREDIT),
             phase: Cell::new(Phase::Untimed),
+            checked: Cell::new((Moment::PAST, 0)),
             end: Cell::new(Moment::PAST),
         }
     }
 
     #[inline]
     pub(super) fn renew(&self) {
-        self.credit.set(Self::FULL_CREDIT);
+        self.credit.set(Self::FIRST_CREDIT);
         self.phase.set(Phase::Untimed);
     }
 
     /// Returns whether it is time to read the clock, in which case the caller must `check`.
     #[inline(always)]
     pub(super) fn charge(&self, cost: Cost) -> bool {
-        self.credit.update(|credit| credit - cost as i8);
+        self.credit.update(|credit| credit.wrapping_sub(cost as i16));
         self.credit.get() <= 0
     }
 
-    /// Returns whether the time is up. It counts from the first check.
+    /// For a caller that cannot yield. The next operation will check if it is time to.
+    pub(super) fn charge_later(&self, cost: Cost) {
+        self.credit.update(|credit| (credit - cost as i16).max(0));
+    }
+
+    /// Returns whether the time is up.
     pub(super) fn check(&self, now: Moment) -> bool {
-        self.credit.set(Self::FULL_CREDIT);
-        if self.phase.replace(Phase::Timed) == Phase::Untimed {
+        let credit = if self.phase.replace(Phase::Timed) == Phase::Untimed {
             self.end.set(now.plus(Self::LENGTH));
-        }
+            Cost::Memory as i16
+        } else {
+            let (then, given) = self.checked.get();
+            let affordable = given as u64 * Self::BETWEEN_CHECKS.as_nanos() as u64;
+            (affordable / now.nanos_since(then).max(1)).clamp(1, Self::MOST_CREDIT as u64) as i16
+        };
+        self.credit.set(credit);
+        self.checked.set((now, credit));
         now >= self.end.get()
     }
 
@@ -78,6 +99,7 @@ impl Quantum {
     pub(super) fn mark_used_up(&self) {
         self.credit.set(0);
         self.phase.set(Phase::UsedUp);
+        self.end.set(Moment::PAST);
     }
 
     #[inline]

@@ -18,7 +18,7 @@ pub(crate) fn begin_operation(cost: Cost) -> Result<(), Cancelled> {
         |running| {
             let Some(me) = running else {
                 hint::cold_path();
-                return outside::is_cancelled();
+                return spend_outside(cost);
             };
             yielding::spend(cost);
             me.is_cancelled()
@@ -26,9 +26,25 @@ pub(crate) fn begin_operation(cost: Cost) -> Result<(), Cancelled> {
     );
     if is_cancelled {
         hint::cold_path();
-        return Err(Cut.blame());
+        return Err(refuse());
     }
     Ok(())
+}
+
+/// Returns whether the thread is cancelled.
+#[cold]
+fn spend_outside(cost: Cost) -> bool {
+    if outside::must_block() {
+        return false;
+    }
+    yielding::spend(cost);
+    outside::is_cancelled()
+}
+
+#[cold]
+fn refuse() -> Cancelled {
+    yielding::spend_on_failure();
+    Cut.blame()
 }
 
 /// For a long computation to call now and then: fails if the caller is cancelled, and lets other
@@ -57,10 +73,9 @@ pub(crate) fn begin_operation(cost: Cost) -> Result<(), Cancelled> {
 #[doc(alias = "check_cancelled")]
 pub fn checkpoint() -> Result<(), Cancelled> {
     with_running(|running| {
-        if let Some(me) = running {
-            yielding::spend(Cost::Unknown);
-            me.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.last_stamp()));
-        }
-    });
-    begin_operation(Cost::Memory)
+        let Some(me) = running else { return begin_operation(Cost::Unknown) };
+        yielding::spend(Cost::Unknown);
+        me.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.last_stamp()));
+        if me.is_cancelled() { Err(refuse()) } else { Ok(()) }
+    })
 }

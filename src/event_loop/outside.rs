@@ -5,11 +5,13 @@
 //! thread, so that queues, timers and regions need not know the difference. Callbacks cannot do
 //! that, since the loop is already being turned, and they are outside the thread's regions.
 
-use std::fmt;
 use std::rc::Rc;
+use std::{fmt, thread};
 
 use super::scheduler::{with_open_scheduler, with_scheduler};
+use super::turn::Turner;
 use crate::coroutine::{self, Record, with_running};
+use crate::time::Moment;
 
 /// Whether a wait for a descriptor or for time has to block the thread.
 #[inline(always)]
@@ -33,6 +35,17 @@ pub(super) fn is_cancelled() -> bool {
         thread.expire_deadlines(with_scheduler(|scheduler| scheduler.timers.stamp()));
         thread.is_cancelled()
     })
+}
+
+/// Turns the loop once without waiting if the caller, who must not be in a coroutine, is in a
+/// region and not panicking. Returns whether it has.
+pub(super) fn make_way() -> bool {
+    let must_turn = record_in_use().is_some() && !thread::panicking();
+    if must_turn {
+        let turned = Turner::claim("a yield").and_then(|turner| turner.turn(Some(Moment::PAST)));
+        turned.unwrap_or_else(|error| panic!("{error}"));
+    }
+    must_turn
 }
 
 /// The thread's record, for a caller that is not in a coroutine and wants to do `what`.

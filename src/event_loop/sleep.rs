@@ -1,7 +1,7 @@
 //! Waiting for time to pass.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::budget::Cost;
 use super::cancelled::Cancelled;
@@ -38,6 +38,17 @@ pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
         Some(end) => wait((), &mut Timeout::At(end), Site::here(Reason::Time)).map(drop),
         None => Ok(()),
     }
+}
+
+/// As [`sleep`], until `deadline`.
+///
+/// # Errors
+///
+/// If the caller is cancelled, before the call or during it.
+#[inline(always)]
+#[track_caller]
+pub fn sleep_until(deadline: Instant) -> Result<(), Cancelled> {
+    sleep(deadline.saturating_duration_since(Instant::now()))
 }
 
 /// Returns the deadline to wait for, unless it has done all the sleeping.

@@ -76,7 +76,7 @@ impl Turner {
     /// Gives back at once all the memory that later turns would give back bit by bit.
     pub(crate) fn trim_all(&self) {
         with_scheduler(|scheduler| {
-            while stack::has_surplus() {
+            while scheduler.has_surplus() {
                 scheduler.trim();
             }
         });
@@ -149,13 +149,17 @@ impl Scheduler {
         self.active_items.borrow_mut().pop_front()
     }
 
+    fn has_surplus(&self) -> bool {
+        stack::has_surplus() || coroutine::has_surplus() || self.timers.has_surplus()
+    }
+
     fn trim_if_due(&self, now: Moment) {
         match self.next_trim.get() {
             Some(due) if now < due => return,
             Some(_) => self.trim(),
             None => {}
         }
-        self.next_trim.set(stack::has_surplus().then(|| now.plus(TRIM_INTERVAL)));
+        self.next_trim.set(self.has_surplus().then(|| now.plus(TRIM_INTERVAL)));
     }
 
     #[cold]

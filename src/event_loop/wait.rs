@@ -4,7 +4,6 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::rc::Rc;
 use std::{hint, thread};
 
-use super::budget::Cost;
 use super::cancelled::Cancelled;
 use super::scheduler::{TimerOwner, with_scheduler};
 use super::turn::Turner;
@@ -185,8 +184,7 @@ fn refuse_unless_thread() -> Result<(), Cut> {
     with_running(|running| match running {
         Some(me) => {
             me.refuse_foreign_stack();
-            // Code that ignores the error must not freeze the loop.
-            yielding::spend(Cost::SystemCall);
+            yielding::spend_on_failure();
             Err(Cut)
         }
         // Whatever ran meanwhile would seem to be panicking too.

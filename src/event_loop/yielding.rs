@@ -3,13 +3,15 @@
 use std::thread;
 
 use super::budget::Cost;
+use super::outside;
 use super::scheduler::{schedule, with_scheduler};
 use crate::coroutine::{Running, Status, with_running};
 
 /// Lets every other coroutine that is ready run before the caller goes on.
 ///
 /// It does not fail in a cancelled task, and returns at once while the coroutine unwinds. Outside
-/// a coroutine it is [`std::thread::yield_now`].
+/// a coroutine it is [`std::thread::yield_now`], or inside a timeout or a scope, a turn of the
+/// loop.
 ///
 /// ```
 /// coloop::run(|| {
@@ -24,9 +26,16 @@ pub fn yield_now() {
         #[inline(always)]
         |running| match running {
             Some(me) => make_way(me),
-            None => thread::yield_now(),
+            None => yield_thread(),
         },
     );
+}
+
+#[cold]
+fn yield_thread() {
+    if !outside::make_way() {
+        thread::yield_now();
+    }
 }
 
 #[inline(always)]
@@ -51,23 +60,46 @@ pub(super) fn spend(cost: Cost) {
     }
 }
 
+/// Counts an operation that has failed, and yields after a few. Code that ignores the error gets
+/// nothing done, and must neither freeze the loop nor take up a quantum.
 #[cold]
-fn yield_if_time_is_up() {
-    with_running(|running| running.map(check_quantum));
+pub(super) fn spend_on_failure() {
+    if with_scheduler(|scheduler| scheduler.quantum.charge(Cost::SystemCall)) {
+        // The clock is read to start timers, and the check to replenish the credit.
+        with_scheduler(|scheduler| scheduler.quantum.check(scheduler.timers.stamp()));
+        give_up_quantum();
+    }
 }
 
-fn check_quantum(me: Running<'_>) {
-    let must_yield = with_scheduler(|scheduler| {
-        // A program that has no use for the loop may never turn it. A released coroutine
-        // that runs on has to suspend in order to be unwound again.
-        let must_yield = scheduler.quantum.check(scheduler.timers.stamp())
-            && (scheduler.is_claimed.get() || !scheduler.is_stuck() || me.is_released());
-        if must_yield {
-            scheduler.quantum.mark_used_up();
-        }
-        must_yield
-    });
-    if must_yield && me.may_suspend() {
-        make_way(me);
+/// Counts work for which the caller's next operation may have to yield.
+pub(crate) fn spend_later(cost: Cost) {
+    with_scheduler(|scheduler| scheduler.quantum.charge_later(cost));
+}
+
+#[cold]
+fn yield_if_time_is_up() {
+    let check = || with_scheduler(|scheduler| scheduler.quantum.check(scheduler.timers.stamp()));
+    if check() && give_up_quantum() {
+        // It is known to be busy, so its new quantum is timed from the start.
+        check();
     }
+}
+
+/// Returns whether it has yielded.
+fn give_up_quantum() -> bool {
+    with_running(|running| {
+        let Some(me) = running else { return outside::make_way() };
+        // A program that has no use for the loop may never turn it. A released coroutine that runs
+        // on has to suspend in order to be unwound again.
+        let must_yield =
+            with_scheduler(|it| it.is_claimed.get() || !it.is_stuck()) || me.is_released();
+        if must_yield {
+            with_scheduler(|scheduler| scheduler.quantum.mark_used_up());
+        }
+        let yields = must_yield && me.may_suspend();
+        if yields {
+            make_way(me);
+        }
+        yields
+    })
 }

@@ -1,16 +1,15 @@
 //! Listening for TCP connections.
 
-use std::iter::FusedIterator;
 use std::net::{self, SocketAddr, ToSocketAddrs};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
-use std::{fmt, io};
+use std::{fmt, io, mem};
 
 use nix::errno::Errno;
 use socket2::SockRef;
 
 use super::{TcpStream, open_tcp_socket, try_each};
-use crate::event_loop::{Operation, Source};
+use crate::event_loop::{Cancelled, Operation, Source};
 use crate::sys::limits;
 
 /// The kernel lowers this to the sysctl `net.core.somaxconn`.
@@ -72,9 +71,10 @@ impl TcpListener {
         Ok((TcpStream::new(socket.into()), peer))
     }
 
-    /// An endless iterator that calls [`accept`](Self::accept).
+    /// An iterator that calls [`accept`](Self::accept). It ends only if the caller is cancelled,
+    /// after it has returned that error once.
     pub fn incoming(&self) -> Incoming<'_> {
-        Incoming(self)
+        Incoming { listener: self, was_cancelled: false }
     }
 
     /// The address that this listens on.
@@ -130,15 +130,19 @@ impl fmt::Debug for TcpListener {
 /// The connections of a [`TcpListener`], from [`TcpListener::incoming`].
 #[derive(Debug)]
 #[must_use = "iterators do nothing unless consumed"]
-pub struct Incoming<'a>(&'a TcpListener);
+pub struct Incoming<'a> {
+    listener: &'a TcpListener,
+    was_cancelled: bool,
+}
 
 impl Iterator for Incoming<'_> {
     type Item = io::Result<TcpStream>;
 
     #[track_caller]
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.0.accept().map(|(stream, _)| stream))
+        let accepted = self.listener.accept().map(|(stream, _)| stream);
+        let is_cancelled = accepted.as_ref().is_err_and(|error| Cancelled::is_cause_of(error));
+        let was_cancelled = mem::replace(&mut self.was_cancelled, is_cancelled);
+        (!(is_cancelled && was_cancelled)).then_some(accepted)
     }
 }
-
-impl FusedIterator for Incoming<'_> {}

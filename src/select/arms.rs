@@ -7,10 +7,10 @@ use std::{fmt, io};
 
 use super::protocol::{Arm, Arms, Plan};
 use crate::coroutine::Place;
-use crate::event_loop::{Armed, has_passed, poll_now};
+use crate::event_loop::{Armed, Cost, has_passed, poll_now, spend_later};
 use crate::sync::{Channel, Parked, Receiver, SendError, Sender};
 use crate::sys::poll::{Events, PollFd};
-use crate::task::JoinHandle;
+use crate::task::{CancelScope, JoinHandle};
 use crate::time::{Moment, Timeout};
 
 /// An arm that receives a message. It gives `None` if the channel is closed and empty.
@@ -127,6 +127,7 @@ impl Arm for Ready<'_> {
 
     fn is_ready(&mut self) -> bool {
         if self.found.is_ok() {
+            spend_later(Cost::SystemCall);
             let mut entry = [PollFd::new(&self.fd, self.events)];
             self.found = poll_now(&mut entry).map(|_| entry[0].revents);
         }
@@ -174,6 +175,36 @@ impl<T> Arm for Finished<'_, T> {
     #[inline]
     fn is_ready(&mut self) -> bool {
         self.0.is_finished()
+    }
+
+    fn take_effect(&mut self, _: bool) {}
+
+    #[inline]
+    fn place(&self) -> Option<Place<'_>> {
+        Some(self.0.place())
+    }
+}
+
+/// An arm that waits for `scope` to be cancelled, without being inside it.
+pub fn cancelled(scope: &CancelScope) -> Cancellation<'_> {
+    Cancellation(scope)
+}
+
+/// See [`cancelled`].
+#[derive(Debug)]
+#[must_use = "an arm does nothing outside a select"]
+pub struct Cancellation<'a>(&'a CancelScope);
+
+impl Arms for Cancellation<'_> {
+    type Output = ();
+}
+
+impl Arm for Cancellation<'_> {
+    type Gives = ();
+
+    #[inline]
+    fn is_ready(&mut self) -> bool {
+        self.0.is_cancelled()
     }
 
     fn take_effect(&mut self, _: bool) {}

@@ -7,6 +7,7 @@
 //! | [`send`] | the message can be sent, or the channel is closed | `Result<(), SendError<T>>` |
 //! | [`ready`] | a descriptor has events | `io::Result<Events>` |
 //! | [`finished`] | a task has ended | `()` |
+//! | [`cancelled`] | a [`CancelScope`](crate::CancelScope) is cancelled | `()` |
 //! | [`after`], [`at`] | time has passed | `()` |
 //! | `Option` of one of these | it is `Some`, and that is ready | what that gives |
 //! | `&mut` slice of one of these | any is ready | its index, and what it gives |
@@ -31,7 +32,8 @@ mod compose;
 mod protocol;
 
 pub use self::arms::{
-    After, At, Finished, Ready, Recv, Send, after, at, finished, ready, recv, send,
+    After, At, Cancellation, Finished, Ready, Recv, Send, after, at, cancelled, finished, ready,
+    recv, send,
 };
 pub use self::choose::wait;
 pub use self::compose::Either;
@@ -40,9 +42,10 @@ pub use self::protocol::Arms;
 /// Waits until one of several [arms](mod@crate::select) is ready, lets only that one take effect,
 /// and evaluates its body.
 ///
-/// Each arm is `pattern = arm => body`, with commas between. The pattern must match whatever the
-/// arm gives. The arms' borrows have ended by the time a body runs, and it may `break`, `return` or
-/// use `?`.
+/// Each arm is `pattern = arm => body`, with commas as in a `match`. The pattern must match
+/// whatever the arm gives. The arms are evaluated in order, so one that looks at a pending message
+/// goes before the [`send`] that borrows it. The borrows have ended by the time a body runs, and it
+/// may `break`, `return` or use `?`. Past about 60 arms, use a slice.
 ///
 /// The result is `Ok` with the value of the body, or `Err(`[`Cancelled`](crate::Cancelled)`)` if
 /// the caller was cancelled before any arm took effect.
@@ -69,30 +72,45 @@ pub use self::protocol::Arms;
 /// ```
 #[macro_export]
 macro_rules! select {
-    (@arms $only:expr) => { $only };
-    (@arms $first:expr, $($rest:expr),+) => { ($first, $crate::select!(@arms $($rest),+)) };
-
-    (@bodies $chosen:ident, $pattern:pat => $body:expr) => {{
-        let $pattern = $chosen;
-        $body
-    }};
-    (@bodies $chosen:ident, $pattern:pat => $body:expr, $($patterns:pat => $bodies:expr),+) => {
-        match $chosen {
-            $crate::select::Either::Left($pattern) => $body,
-            $crate::select::Either::Right($chosen) => {
-                $crate::select!(@bodies $chosen, $($patterns => $bodies),+)
-            }
-        }
+    // Puts the arms into one form, one at a time, since a block needs no comma.
+    (@parse [$($done:tt)*] $pattern:pat = $arm:expr => $body:block, $($rest:tt)*) => {
+        $crate::select!(@parse [$($done)* ($pattern, $arm, $body)] $($rest)*)
     };
-
-    ($($pattern:pat = $arm:expr => $body:expr),+ $(,)?) => {{
+    (@parse [$($done:tt)*] $pattern:pat = $arm:expr => $body:block $($rest:tt)*) => {
+        $crate::select!(@parse [$($done)* ($pattern, $arm, $body)] $($rest)*)
+    };
+    (@parse [$($done:tt)*] $pattern:pat = $arm:expr => $body:expr $(, $($rest:tt)*)?) => {
+        $crate::select!(@parse [$($done)* ($pattern, $arm, $body)] $($($rest)*)?)
+    };
+    (@parse [$(($pattern:pat, $arm:expr, $body:expr))+]) => {{
         let chosen = $crate::select::wait($crate::select!(@arms $($arm),+));
         match chosen {
-            #[allow(unreachable_code, clippy::diverging_sub_expression)]
-            ::core::result::Result::Ok(chosen) => ::core::result::Result::Ok(
-                $crate::select!(@bodies chosen, $($pattern => $body),+)
-            ),
+            // The branch that is never taken keeps this from being dead code if all bodies diverge.
+            ::core::result::Result::Ok(chosen) => ::core::result::Result::Ok(if true {
+                $crate::select!(@bodies chosen $(($pattern, $body))+)
+            } else {
+                ::core::option::Option::None.unwrap()
+            }),
             ::core::result::Result::Err(cancelled) => ::core::result::Result::Err(cancelled),
         }
     }};
+    (@parse $($malformed:tt)*) => {
+        ::core::compile_error!("select! takes one or more arms of the form `pattern = arm => body`")
+    };
+
+    (@arms $only:expr) => { $only };
+    (@arms $first:expr, $($rest:expr),+) => { ($first, $crate::select!(@arms $($rest),+)) };
+
+    (@bodies $chosen:ident ($pattern:pat, $body:expr)) => {{
+        let $pattern = $chosen;
+        $body
+    }};
+    (@bodies $chosen:ident $first:tt $($rest:tt)+) => {
+        match $chosen {
+            $crate::select::Either::Left($chosen) => $crate::select!(@bodies $chosen $first),
+            $crate::select::Either::Right($chosen) => $crate::select!(@bodies $chosen $($rest)+),
+        }
+    };
+
+    ($($arms:tt)*) => { $crate::select!(@parse [] $($arms)*) };
 }

@@ -7,6 +7,10 @@ use crate::time::{Moment, Timeout};
 
 /// Something to [`wait`](super::wait) for: an arm from [this module](super), an `Option` or a
 /// `&mut` slice of such arms, or a pair of any of these. It cannot be implemented elsewhere.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not something that a select can wait for",
+    note = "make arms with the functions of `coloop::select`, such as `select::recv(&receiver)`"
+)]
 #[expect(private_bounds, reason = "this seals the trait")]
 pub trait Arms: Group<Gives = <Self as Arms>::Output> {
     /// What the arm that takes effect gives.

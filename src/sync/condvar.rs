@@ -23,10 +23,7 @@ use crate::time::Timeout;
 ///             is_open.set(true);
 ///             opened.signal();
 ///         });
-///         while !is_open.get() {
-///             opened.wait()?;
-///         }
-///         Ok::<(), coloop::Cancelled>(())
+///         opened.wait_while(|| !is_open.get())
 ///     })
 /// })?;
 /// # Ok::<(), coloop::Cancelled>(())
@@ -67,6 +64,20 @@ impl Condvar {
     #[track_caller]
     pub fn wait(&self) -> Result<(), Cancelled> {
         self.wait_within(Timeout::Never).map(drop)
+    }
+
+    /// Waits for signals for as long as `condition` holds.
+    ///
+    /// # Errors
+    ///
+    /// If the caller is cancelled while it holds.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_while(&self, mut condition: impl FnMut() -> bool) -> Result<(), Cancelled> {
+        while condition() {
+            self.wait()?;
+        }
+        Ok(())
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`.

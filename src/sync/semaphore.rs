@@ -77,6 +77,13 @@ impl Semaphore {
         self.try_acquire_many(1)
     }
 
+    /// As [`try_acquire`](Self::try_acquire), for a permit that can move into a task.
+    #[inline]
+    pub fn try_acquire_owned(self: &Rc<Self>) -> Option<OwnedPermit> {
+        self.try_acquire()?.forget();
+        Some(OwnedPermit(Rc::clone(self)))
+    }
+
     /// `count` permits, if they are available and nobody waits.
     #[inline(always)]
     pub fn try_acquire_many(&self, count: u32) -> Option<Permit<'_>> {

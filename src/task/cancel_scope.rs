@@ -6,12 +6,13 @@ use std::rc::Rc;
 
 use slab::Slab;
 
-use crate::coroutine::Region;
+use crate::coroutine::{Place, Region, WaitQueue};
 use crate::event_loop::{Cancelled, in_region};
 
 /// Cancels whatever [`run`](Self::run)s inside it, when any clone says so.
 ///
 /// Any number of coroutines may be inside at once. Once cancelled, it stays cancelled.
+/// [`select::cancelled`](crate::select::cancelled) waits for that from outside.
 ///
 /// ```
 /// use std::time::Duration;
@@ -34,6 +35,7 @@ struct State {
     is_cancelled: Cell<bool>,
     /// The region of each `run` that is under way.
     inside: RefCell<Slab<Rc<Region>>>,
+    watchers: WaitQueue,
 }
 
 impl CancelScope {
@@ -64,12 +66,19 @@ impl CancelScope {
     pub fn cancel(&self) {
         if !self.0.is_cancelled.replace(true) {
             self.0.inside.borrow().iter().for_each(|(_, region)| region.cancel());
+            self.0.watchers.notify_all();
         }
     }
 
     /// Whether [`cancel`](Self::cancel) has been called.
     pub fn is_cancelled(&self) -> bool {
         self.0.is_cancelled.get()
+    }
+
+    /// Where to be notified of the cancellation.
+    #[inline]
+    pub(crate) fn place(&self) -> Place<'_> {
+        self.0.watchers.place()
     }
 }
 

@@ -49,7 +49,11 @@ fn drain(turner: &Turner) -> io::Result<()> {
         if tasks.is_empty() || deadline.is_some_and(|deadline| Moment::now() >= deadline) {
             return Ok(());
         }
-        tasks.into_iter().for_each(|task| task.cancel());
+        // A task's children hear of it from that task, unless it has shielded them.
+        let inherits = |task: &Record| {
+            task.parent().is_some_and(|it| it.is_task() && !it.status().has_ended())
+        };
+        tasks.into_iter().filter(|task| !inherits(task)).for_each(|task| task.cancel());
         if turner.is_stuck() {
             return Ok(());
         }

@@ -28,6 +28,10 @@ impl Moment {
         Self(self.0.saturating_add(nanos(duration)))
     }
 
+    pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
     /// The last tick at or before this moment.
     pub(super) fn tick_reached(self) -> u64 {
         self.0 / NANOS_PER_TICK
@@ -100,7 +104,7 @@ pub(crate) fn block_until(
     loop {
         let millis_left = deadline.map(|deadline| match deadline {
             Moment::PAST => 0,
-            _ => deadline.0.saturating_sub(Moment::now().0).div_ceil(NANOS_PER_TICK),
+            _ => deadline.nanos_since(Moment::now()).div_ceil(NANOS_PER_TICK),
         });
         let timeout = millis_left
             .map_or(EpollTimeout::NONE, |millis| millis.try_into().unwrap_or(EpollTimeout::MAX));

@@ -148,9 +148,15 @@ impl<T: Timed> Timers<T> {
         Some(owner)
     }
 
+    pub(crate) fn has_surplus(&self) -> bool {
+        self.wheel.borrow().has_surplus()
+    }
+
     /// Frees the room that a burst of timers left behind.
     pub(crate) fn shrink(&self) {
-        self.wheel.borrow_mut().shrink();
+        if self.has_surplus() {
+            self.wheel.borrow_mut().compact(|owner, key| owner.alarm().key.set(key));
+        }
         self.unstamped.borrow_mut().shrink_to_fit();
     }
 

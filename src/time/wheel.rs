@@ -17,7 +17,7 @@ const SLOTS_PER_LEVEL: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
 const HEADS: usize = LEVELS * SLOTS_PER_LEVEL;
 
-/// Names an entry from its insertion until it is removed or expires.
+/// Names an entry from its insertion until it is removed, expires or is given another.
 pub(super) type Key = u32;
 
 /// The key of a head, which is never vacant.
@@ -56,6 +56,8 @@ impl Slot {
 pub(super) struct Wheel<T> {
     now: u64,
     entries: Vec<Entry<T>>,
+    /// How many have a value.
+    len: usize,
     /// The first vacant entry, whose `next` is the second, or `NO_VACANCY`.
     vacant: Key,
     /// A bit for each slot that has entries.
@@ -64,7 +66,7 @@ pub(super) struct Wheel<T> {
 
 impl<T> Wheel<T> {
     pub(super) const fn new() -> Self {
-        Self { now: 0, entries: Vec::new(), vacant: NO_VACANCY, occupied: [0; LEVELS] }
+        Self { now: 0, entries: Vec::new(), len: 0, vacant: NO_VACANCY, occupied: [0; LEVELS] }
     }
 
     /// Adds an entry. One whose deadline has passed expires at the next `pop_expired`.
@@ -78,11 +80,13 @@ impl<T> Wheel<T> {
         let entry = Entry { deadline, previous, next, value: Some(value) };
         // A vacant entry has nothing to drop.
         self.vacant = ManuallyDrop::new(mem::replace(self.entry(key), entry)).next;
+        self.len += 1;
         key
     }
 
     #[inline]
     pub(super) fn remove(&mut self, key: Key) -> T {
+        self.len -= 1;
         let vacant = mem::replace(&mut self.vacant, key);
         let entry = self.entry(key);
         let value = entry.value.take().expect("the key names an entry");
@@ -117,19 +121,18 @@ impl<T> Wheel<T> {
         None
     }
 
-    /// Frees the room that a burst of entries left behind.
-    pub(super) fn shrink(&mut self) {
-        let last_used = self.entries.iter().rposition(|entry| entry.value.is_some());
-        let len = last_used.map_or(0, |last| last + 1);
-        if len < self.entries.len() / 4 {
-            self.entries.truncate(len);
-            self.entries.shrink_to_fit();
-            self.vacant = NO_VACANCY;
-            for key in (HEADS..len).rev() {
-                if self.entries[key].value.is_none() {
-                    self.entries[key].next = mem::replace(&mut self.vacant, key as Key);
-                }
-            }
+    /// Whether a burst of entries has come and gone.
+    pub(super) fn has_surplus(&self) -> bool {
+        self.entries.len() > 4 * self.len.max(HEADS)
+    }
+
+    /// Frees the room of vacant entries. That gives each value a new key, which goes to `rekey`.
+    pub(super) fn compact(&mut self, mut rekey: impl FnMut(&T, Key)) {
+        let mut old = mem::replace(self, Self { now: self.now, ..Self::new() });
+        while let Some(slot) = old.first_occupied() {
+            let oldest = old.entry(slot.0).next;
+            let key = self.insert(old.entry(oldest).deadline, old.remove(oldest));
+            self.entry(key).value.iter().for_each(|value| rekey(value, key));
         }
     }
 
@@ -225,7 +228,11 @@ mod tests {
                     5..7 if !model.is_empty() => {
                         let entry = *model.keys().nth(rng.usize(..model.len())).unwrap();
                         assert_eq!(wheel.remove(model.remove(&entry).unwrap()), entry.1);
-                        wheel.shrink();
+                        if id % 50 == 0 {
+                            wheel.compact(|&id, new| {
+                                *model.iter_mut().find(|(entry, _)| entry.1 == id).unwrap().1 = new;
+                            });
+                        }
                     }
                     _ => {
                         now = now.saturating_add(span(&mut rng, bits - 2));
@@ -256,18 +263,20 @@ mod tests {
     }
 
     #[test]
-    fn shrinking_after_a_burst_keeps_the_survivors_and_reuses_the_gaps() {
+    fn compacting_after_a_burst_keeps_the_survivors_wherever_they_are() {
         let mut wheel = Wheel::new();
         let keys: Vec<Key> = (0..10_000).map(|deadline| wheel.insert(deadline, deadline)).collect();
         for (deadline, key) in keys.into_iter().enumerate() {
-            if deadline != 3 && deadline != 7 {
+            if ![3, 7, 9999].contains(&deadline) {
                 wheel.remove(key);
             }
         }
-        wheel.shrink();
-        (20..26).for_each(|deadline| _ = wheel.insert(deadline, deadline));
-        assert_eq!(wheel.entries.capacity(), HEADS + 8);
-        assert_eq!(expire(&mut wheel, 100), [3, 7, 20, 21, 22, 23, 24, 25]);
+        assert!(wheel.has_surplus());
+        let mut keys = Vec::new();
+        wheel.compact(|_, key| keys.push(key));
+        assert_eq!((wheel.has_surplus(), wheel.entries.len()), (false, HEADS + 3));
+        assert_eq!(wheel.remove(keys[1]), 7);
+        assert_eq!(expire(&mut wheel, 10_000), [3, 9999]);
     }
 
     #[test]
