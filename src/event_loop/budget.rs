@@ -13,11 +13,11 @@ pub(super) const SLICE: Duration = Duration::from_micros(500);
 #[derive(Clone, Copy)]
 pub(crate) enum Cost {
     /// It takes a few nanoseconds, far less than reading the clock.
-    Memory = 4,
+    Memory = 1,
     /// A request that is one read and one write never reads the clock.
-    SystemCall = 16,
+    SystemCall = 4,
     /// There is no telling what the caller has done since the last.
-    Unknown = 256,
+    Unknown = 64,
 }
 
 /// For how long a coroutine goes on while its operations never have to wait.
@@ -30,16 +30,14 @@ pub(crate) enum Cost {
 #[repr(C)]
 pub(super) struct Quantum {
     /// What operations may cost before the clock is read.
-    credit: Cell<i16>,
+    credit: Cell<i8>,
     phase: Cell<Phase>,
     /// The last reading, and the credit that it gave.
-    checked: Cell<(Moment, i16)>,
+    checked: Cell<(Moment, i8)>,
     end: Cell<Moment>,
 }
 
-/// As wide as the credit, so that one store renews both.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(u16)]
 enum Phase {
     Untimed,
     Timed,
@@ -49,8 +47,8 @@ enum Phase {
 impl Quantum {
     const LENGTH: Duration = Duration::from_micros(250);
     const BETWEEN_CHECKS: Duration = Duration::from_micros(60);
-    const FIRST_CREDIT: i16 = 4 * Cost::SystemCall as i16;
-    const MOST_CREDIT: i16 = Cost::Unknown as i16;
+    const FIRST_CREDIT: i8 = 4 * Cost::SystemCall as i8;
+    const MOST_CREDIT: i8 = Cost::Unknown as i8;
 
     pub(super) const fn new() -> Self {
         Self {
@@ -70,24 +68,24 @@ impl Quantum {
     /// Returns whether it is time to read the clock, in which case the caller must `check`.
     #[inline(always)]
     pub(super) fn charge(&self, cost: Cost) -> bool {
-        self.credit.update(|credit| credit.wrapping_sub(cost as i16));
+        self.credit.update(|credit| credit.wrapping_sub(cost as i8));
         self.credit.get() <= 0
     }
 
     /// For a caller that cannot yield. The next operation will check if it is time to.
     pub(super) fn charge_later(&self, cost: Cost) {
-        self.credit.update(|credit| (credit - cost as i16).max(0));
+        self.credit.update(|credit| (credit - cost as i8).max(0));
     }
 
     /// Returns whether the time is up.
     pub(super) fn check(&self, now: Moment) -> bool {
         let credit = if self.phase.replace(Phase::Timed) == Phase::Untimed {
             self.end.set(now.plus(Self::LENGTH));
-            Cost::Memory as i16
+            Cost::Memory as i8
         } else {
             let (then, given) = self.checked.get();
             let affordable = given as u64 * Self::BETWEEN_CHECKS.as_nanos() as u64;
-            (affordable / now.nanos_since(then).max(1)).clamp(1, Self::MOST_CREDIT as u64) as i16
+            (affordable / now.nanos_since(then).max(1)).clamp(1, Self::MOST_CREDIT as u64) as i8
         };
         self.credit.set(credit);
         self.checked.set((now, credit));

@@ -79,6 +79,7 @@ impl Turner {
             while scheduler.has_surplus() {
                 scheduler.trim();
             }
+            scheduler.next_trim.set(None);
         });
     }
 }

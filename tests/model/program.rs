@@ -146,7 +146,8 @@ impl Program {
     fn wait<T>(&self, wants: &[Want], wait: impl FnOnce() -> Option<T>) -> Option<T> {
         let (world, region) = (&self.world, Rc::clone(&self.region));
         let before = region.cancelled();
-        let waiter = Waiter { wants: wants.into(), region, arrival: world.tick() };
+        world.tick();
+        let waiter = Waiter { wants: wants.into(), region };
         let key = world.waiters.borrow_mut().insert(waiter);
         let _leaves = defer(|| {
             world.tick();

@@ -26,7 +26,6 @@ pub enum Want {
 pub struct Waiter {
     pub wants: Vec<Want>,
     pub region: Rc<Region>,
-    pub arrival: u64,
 }
 
 pub struct ByHand {
@@ -88,8 +87,8 @@ impl World {
         }
     }
 
-    pub fn tick(&self) -> u64 {
-        self.clock.replace(self.clock.get() + 1)
+    pub fn tick(&self) {
+        self.clock.update(|clock| clock + 1);
     }
 
     /// Lets the others run until only a timer could move any.
@@ -107,9 +106,11 @@ impl World {
         for (key, waiter) in waiters.iter() {
             assert!(waiter.region.cancelled() != Cancelled::Yes, "{:?} is cancelled", waiter.wants);
             let others = || waiters.iter().filter(|(other, _)| *other != key).map(|(_, it)| it);
-            let is_behind = |is_rival: fn(&Want) -> bool| {
-                others().any(|it| it.arrival < waiter.arrival && it.wants.iter().any(is_rival))
+            // Who came first is not known here, since a call may yield before it queues.
+            let anyone_wants = |is_it: &dyn Fn(&Want) -> bool| {
+                waiters.iter().any(|(_, it)| it.wants.iter().any(is_it))
             };
+            let is_too_many = |count: u32| self.permits_held.get() + count > PERMITS;
             for &want in &waiter.wants {
                 let must_wait = match want {
                     Want::Send(index) => {
@@ -121,11 +122,10 @@ impl World {
                     Want::Receive(index) => {
                         self.channels[index].1.is_empty() && !self.channels[index].1.is_closed()
                     }
-                    Want::Permits(count) => {
-                        self.permits_held.get() + count > PERMITS
-                            || is_behind(|it| matches!(it, Want::Permits(_)))
-                    }
-                    Want::Read => self.writers.get() > 0 || is_behind(|it| *it == Want::Write),
+                    Want::Permits(_) => anyone_wants(
+                        &|it| matches!(it, Want::Permits(count) if is_too_many(*count)),
+                    ),
+                    Want::Read => self.writers.get() > 0 || anyone_wants(&|it| *it == Want::Write),
                     Want::Write => self.writers.get() + self.readers.get() > 0,
                     Want::Mutex => self.mutex_holders.get() > 0,
                 };

@@ -109,11 +109,11 @@ impl<T> Channel<T> {
 
     #[inline(always)]
     pub(crate) fn try_send(&self, message: T) -> Result<(), TrySendError<T>> {
-        if self.is_closed() {
-            return Err(TrySendError::Closed(message));
-        }
+        // No receiver waits on a closed channel.
         if self.waiting_receivers.grant_first().is_some() {
             self.promised.push(message);
+        } else if self.is_closed() {
+            return Err(TrySendError::Closed(message));
         } else if self.len() < self.capacity {
             self.messages.borrow_mut().push_back(message);
             self.is_idle.set(false);
