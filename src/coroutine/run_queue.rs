@@ -157,11 +157,8 @@ pub(crate) fn resume_first(_: &OnThreadStack) -> Resumed {
     // its own count of its record is ours once it has ended.
     unsafe {
         let record = ManuallyDrop::new(Rc::from_raw(first));
-        if !record.is_plain() {
-            hint::cold_path();
-            if !record.start_if_plain() {
-                return resume_unusual(first);
-            }
+        if !record.is_plain() && !record.start_if_plain() {
+            return resume_unusual(first);
         }
         let Some(status) = record.switch_from_thread() else {
             hint::cold_path();
