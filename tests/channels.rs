@@ -29,6 +29,18 @@ fn a_channel_holds_as_many_as_its_capacity() {
 }
 
 #[test]
+fn an_unbounded_channel_gives_back_the_room_of_a_burst_as_it_goes_on() {
+    in_own_process(|| {
+        let ((sender, receiver), before) = (unbounded(), heap_bytes());
+        for burst in [1_000_000].into_iter().chain([1; 16]) {
+            (0..burst).for_each(|number: u64| sender.try_send(number).unwrap());
+            assert!(receiver.try_iter().eq(0..burst));
+        }
+        assert!(heap_bytes() < before + (128 << 10));
+    });
+}
+
+#[test]
 fn many_to_many_delivers_each_message_once_and_in_each_senders_order() {
     for capacity in CAPACITIES {
         let ((sender, receiver), all) = (channel(capacity), RefCell::new(Vec::new()));

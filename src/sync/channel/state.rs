@@ -29,6 +29,8 @@ pub(crate) struct Channel<T> {
     is_closed: Cell<bool>,
     /// If so, `can_recv` is false. It spares a select over many channels most of its looking.
     is_idle: Cell<bool>,
+    /// With more room than `KEPT`.
+    times_drained: Cell<u8>,
     waiting_receivers: WaitQueue,
     /// Their tokens are keys of `parked`.
     waiting_senders: WaitQueue,
@@ -39,7 +41,7 @@ pub(crate) struct Channel<T> {
 }
 
 impl<T> Channel<T> {
-    /// How much room an unbounded channel keeps once it is empty: 64 KiB.
+    /// How much room an unbounded channel keeps for good: 64 KiB.
     const KEPT: usize = match (64_usize << 10).checked_div(size_of::<T>()) {
         Some(count) => count,
         None => usize::MAX,
@@ -52,6 +54,7 @@ impl<T> Channel<T> {
             capacity,
             is_closed: Cell::new(false),
             is_idle: Cell::new(true),
+            times_drained: Cell::new(0),
             waiting_receivers: WaitQueue::new(),
             waiting_senders: WaitQueue::new(),
             parked: RefCell::default(),
@@ -181,9 +184,11 @@ impl<T> Channel<T> {
         }
     }
 
+    /// Not at once, since bursts tend to come again, and new pages cost more than their messages.
     #[cold]
     fn shrink(&self, messages: &mut VecDeque<T>) {
-        if self.capacity().is_none() {
+        self.times_drained.update(|times| (times + 1) % 16);
+        if self.capacity().is_none() && self.times_drained.get() == 0 {
             messages.shrink_to(Self::KEPT);
         }
     }
