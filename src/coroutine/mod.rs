@@ -1,4 +1,4 @@
-//! Coroutines: their records, the switch between them, and the queues they park in.
+//! Coroutines: their records, the switch between them, the queues they stand in, and cancellation.
 //!
 //! Nothing here knows of the event loop. A record only keeps room for whoever parks it.
 

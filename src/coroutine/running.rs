@@ -5,10 +5,12 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::mem::ManuallyDrop;
+use std::io::{self, Write};
+use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
+use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
-use std::{hint, panic, process, thread};
+use std::{hint, process, thread};
 
 use super::places::{Place, Queues};
 use super::record::{Cause, Driver, Record, Status};
@@ -110,7 +112,9 @@ impl Running<'_> {
     /// Ends the coroutine and leaves its frames where they are, for good.
     #[cold]
     pub(crate) fn leak(self) -> ! {
-        tracing::warn!("{} cannot be unwound; its stack and what it owns are leaked", *self);
+        // Not even a subscriber's panic may unwind the frames.
+        let warn = || tracing::warn!("{} cannot be unwound; it is leaked with what it owns", *self);
+        mem::forget(panic::catch_unwind(AssertUnwindSafe(warn)));
         // Its scopes will never end their children.
         self.cancel_regions(|_| true);
         self.suspend(Status::Released);
@@ -137,7 +141,8 @@ pub(crate) fn outlast(borrower: &Record) -> ! {
     with_running(|running| match running {
         Some(me) if me.may_suspend() => me.leak(),
         _ => {
-            eprintln!("coloop: {borrower} borrows from its caller and cannot be unwound");
+            // `eprintln!` could panic.
+            _ = writeln!(io::stderr(), "coloop: {borrower} borrows and cannot be unwound");
             process::abort()
         }
     })

@@ -12,8 +12,9 @@ use crate::stack::StackSize;
 ///
 /// When `f` returns, every other task of the thread is cancelled, so that its waits fail. Any that
 /// is still there 100 ms later, even in a [`shield`](crate::shield), is unwound.
-/// Either way its destructors run before `run` returns,
-/// unless it [cannot be unwound](Coroutine#dropping).
+/// Either way its destructors run before `run` returns, unless it
+/// [cannot be unwound](Coroutine#dropping).
+///
 /// Coroutines driven by hand and [`Item`](crate::Item)s belong to their handles, and stay, but the
 /// children of their scopes are tasks like any other. A [`timeout`](crate::timeout) around the call
 /// of `run` does not reach into it.

@@ -127,11 +127,11 @@ fn unwind_children(family: &Family, parent: &Record) -> Option<Panic> {
             release = Some(panic);
         }
     }
-    // One that is running has caused all this, and ends when it next suspends. Its ancestors
-    // linger.
-    if children.iter().any(|child| !child.status().has_ended()) {
-        with_running(|running| {
-            running.expect("no child runs beneath the thread").linger(family.parent.place());
+    // One that is running has caused all this and ends when it next suspends. Its ancestors linger.
+    if let Some(child) = children.iter().find(|child| !child.status().has_ended()) {
+        with_running(|running| match running {
+            Some(me) => me.linger(family.parent.place()),
+            None => coroutine::outlast(child),
         });
     }
     release
