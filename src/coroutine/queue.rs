@@ -81,6 +81,17 @@ unsafe fn owner_of(node: *const Node) -> *const Record {
     }
 }
 
+/// Whether nothing has woken the owner of `node` yet.
+///
+/// # Safety
+///
+/// The node must be linked.
+#[inline(always)]
+unsafe fn is_waiting(node: *const Node) -> bool {
+    // SAFETY: the owner of a linked node is valid.
+    unsafe { &*owner_of(node) }.status() == Status::Waiting
+}
+
 #[derive(Default)]
 pub(crate) struct WaitQueue {
     head: Cell<*const Node>,
@@ -127,12 +138,10 @@ impl WaitQueue {
                 hint::cold_path();
                 return None;
             };
-            if node.number != IN_RECORD || (*owner_of(head)).status() != Status::Waiting {
+            if node.number != IN_RECORD || !is_waiting(head) {
                 return self.grant_to_any();
             }
-            let token = node.token.get();
-            self.wake(head, Cause::Grant);
-            Some(token)
+            Some(self.grant(head))
         }
     }
 
@@ -140,12 +149,20 @@ impl WaitQueue {
     #[cold]
     #[inline(never)]
     fn grant_to_any(&self) -> Option<Token> {
-        let node = self.first_waiting()?;
         // SAFETY: it is linked in this queue.
+        self.first_waiting().map(|node| unsafe { self.grant(node) })
+    }
+
+    /// # Safety
+    ///
+    /// `node` must be linked in this queue.
+    #[inline(always)]
+    unsafe fn grant(&self, node: *const Node) -> Token {
+        // SAFETY: the caller's promise.
         unsafe {
             let token = (*node).token.get();
             self.wake(node, Cause::Grant);
-            Some(token)
+            token
         }
     }
 
@@ -177,24 +194,14 @@ impl WaitQueue {
 
     #[inline(always)]
     fn first_waiting(&self) -> Option<*const Node> {
-        let head = self.head.get();
-        if head.is_null() {
-            return None;
-        }
-        // SAFETY: the head is linked.
-        let is_waiting = unsafe { (*owner_of(head)).status() } == Status::Waiting;
-        if is_waiting { Some(head) } else { self.pass_over_woken() }
-    }
-
-    #[cold]
-    fn pass_over_woken(&self) -> Option<*const Node> {
         while !self.is_empty() {
             let head = self.head.get();
             // SAFETY: the head is linked in this queue.
             unsafe {
-                if (*owner_of(head)).status() == Status::Waiting {
+                if is_waiting(head) {
                     return Some(head);
                 }
+                hint::cold_path();
                 self.unlink(head);
             }
         }

@@ -66,7 +66,7 @@ pub(super) fn spend(cost: Cost) {
 pub(super) fn spend_on_failure() {
     if with_scheduler(|scheduler| scheduler.quantum.charge(Cost::SystemCall)) {
         // The clock is read to start timers, and the check to replenish the credit.
-        with_scheduler(|scheduler| scheduler.quantum.check(scheduler.timers.stamp()));
+        check_quantum();
         give_up_quantum();
     }
 }
@@ -78,11 +78,15 @@ pub(crate) fn spend_later(cost: Cost) {
 
 #[cold]
 fn yield_if_time_is_up() {
-    let check = || with_scheduler(|scheduler| scheduler.quantum.check(scheduler.timers.stamp()));
-    if check() && give_up_quantum() {
+    if check_quantum() && give_up_quantum() {
         // It is known to be busy, so its new quantum is timed from the start.
-        check();
+        check_quantum();
     }
+}
+
+/// Reads the clock, and returns whether the time is up.
+fn check_quantum() -> bool {
+    with_scheduler(|scheduler| scheduler.quantum.check(scheduler.timers.stamp()))
 }
 
 /// Returns whether it has yielded.

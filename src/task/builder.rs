@@ -93,6 +93,16 @@ pub fn co_create(f: impl FnOnce() + 'static) -> io::Result<Coroutine> {
     Builder::new().co_create(f)
 }
 
+#[inline]
+#[track_caller]
+pub(super) fn create_by_hand(
+    options: Options,
+    f: impl FnOnce() + 'static,
+) -> io::Result<Coroutine> {
+    event_loop::expect_coroutine();
+    Coroutine::new(options, f)
+}
+
 /// Sets the name and stack size of a new task or coroutine, and returns errors in making it.
 ///
 /// ```
@@ -151,8 +161,7 @@ impl Builder {
     #[inline]
     #[track_caller]
     pub fn co_create(self, f: impl FnOnce() + 'static) -> io::Result<Coroutine> {
-        event_loop::expect_coroutine();
-        Coroutine::new(self.options(Driver::Hand)?, f)
+        create_by_hand(self.options(Driver::Hand)?, f)
     }
 
     /// As [`run`]. The name is "main" unless one was set.

@@ -5,10 +5,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::{fmt, io};
 
-use super::builder::Builder;
+use super::builder::{Builder, create_by_hand};
 use super::join::JoinHandle;
 use crate::coroutine::{self, Coroutine, Driver, Options, SharedStack, StackChoice};
-use crate::event_loop;
 use crate::stack::StackSize;
 
 /// Stacks that any number of coroutines take turns on. One that is suspended then costs only the
@@ -130,7 +129,6 @@ impl Builder {
         stacks: &SharedStacks,
         f: impl FnOnce() + 'static,
     ) -> io::Result<Coroutine> {
-        event_loop::expect_coroutine();
-        Coroutine::new(stacks.options(self, Driver::Hand)?, f)
+        create_by_hand(stacks.options(self, Driver::Hand)?, f)
     }
 }
