@@ -114,6 +114,13 @@ fn running_out_of_descriptors_names_the_limit_and_loses_no_connection() {
     });
 }
 
+fn assert_steady_state_allocates_nothing(mut round: impl FnMut()) {
+    (0..20).for_each(|_| round());
+    let before = allocations();
+    (0..50).for_each(|_| round());
+    assert_eq!(allocations(), before);
+}
+
 #[test]
 fn the_steady_state_allocates_nothing() {
     in_own_process(|| {
@@ -124,7 +131,7 @@ fn the_steady_state_allocates_nothing() {
             let pipes = [(); 3].map(|()| io::pipe().unwrap());
             let mut fds = pipes.each_ref().map(|(reader, _)| PollFd::new(reader, Events::IN));
             let item = Item::new(|_, _| ());
-            let mut round = || {
+            let round = || {
                 near.write_all(b"x").unwrap();
                 near.read_exact(&mut [0]).unwrap();
                 spawn(yield_now).join().unwrap();
@@ -132,10 +139,7 @@ fn the_steady_state_allocates_nothing() {
                 sleep(MS / 10).unwrap();
                 co_poll(&mut fds, Some(MS / 10)).unwrap();
             };
-            (0..20).for_each(|_| round());
-            let before = allocations();
-            (0..50).for_each(|_| round());
-            assert_eq!(allocations(), before);
+            assert_steady_state_allocates_nothing(round);
         });
     });
 }
@@ -161,10 +165,7 @@ fn steady_waits_of_every_kind_allocate_nothing() {
                 coloop::timeout(LONG, nested).unwrap().unwrap().unwrap();
                 coloop::timeout(MS / 10, || mutex.lock()).unwrap_err();
             };
-            (0..20).for_each(|_| round());
-            let before = allocations();
-            (0..50).for_each(|_| round());
-            assert_eq!(allocations(), before);
+            assert_steady_state_allocates_nothing(round);
         });
     });
 }
