@@ -72,9 +72,15 @@
 #![deny(unsafe_code)]
 
 mod coroutine;
+mod cross;
 mod event_loop;
+pub mod fs;
+pub mod io;
 pub mod net;
+pub mod process;
+pub mod remote;
 pub mod select;
+pub mod signal;
 mod stack;
 pub mod sync;
 mod sys;
@@ -88,10 +94,11 @@ pub use crate::event_loop::{
     Activation, Cancelled, EventLoop, Item, checkpoint, co_eventloop, co_poll, sleep, sleep_until,
     yield_now,
 };
+pub use crate::remote::blocking::spawn_blocking;
 pub use crate::sys::poll::{Events, PollFd};
 pub use crate::task::{
     Builder, CancelScope, CoroutineLocal, Elapsed, JoinError, JoinHandle, Scope, ScopedJoinHandle,
-    SharedStacks, co_create, run, scope, shield, spawn, timeout, timeout_at,
+    SharedStacks, block_on, co_create, run, scope, shield, spawn, timeout, timeout_at,
 };
 
 #[cfg(doctest)]

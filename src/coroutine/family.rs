@@ -81,8 +81,8 @@ impl Family {
 }
 
 impl Membership {
-    pub(super) fn parent(&self) -> Option<Rc<Record>> {
-        self.0.borrow().as_ref()?.0.region.owner()
+    pub(super) fn scope(&self) -> Option<Rc<Region>> {
+        Some(Rc::clone(&self.0.borrow().as_ref()?.0.region))
     }
 
     /// For a coroutine that has ended.

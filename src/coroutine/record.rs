@@ -1,15 +1,16 @@
 //! Everything that is known of one coroutine, kept off its stack.
 
 use std::cell::{Cell, OnceCell};
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::rc::Rc;
+use std::task::Waker;
 use std::{fmt, ptr};
 
 use super::context::Context;
 use super::family::Membership;
 use super::lifecycle::Lifecycle;
 use super::locals::Locals;
-use super::outcome::{Body, Claims};
+use super::outcome::{Body, Claims, discard};
 use super::queue::{Node, WaitQueue};
 use super::region::{Depth, NOT_CANCELLED, Regions};
 use super::shared::SharedStack;
@@ -68,6 +69,18 @@ pub(crate) enum Reason {
     Send,
     Receive,
     Select,
+    Future,
+    /// Work on another thread, or a channel to one.
+    Thread,
+    Signal,
+}
+
+impl Reason {
+    /// Whether something other than this loop's coroutines and timers may end the wait.
+    #[inline(always)]
+    pub(crate) fn is_external(self) -> bool {
+        matches!(self, Self::Descriptor | Self::Future | Self::Thread | Self::Signal)
+    }
 }
 
 /// Completes "waits ...".
@@ -85,6 +98,9 @@ impl fmt::Display for Reason {
             Self::Send => "to send on a channel",
             Self::Receive => "to receive from a channel",
             Self::Select => "in a select",
+            Self::Future => "for a future",
+            Self::Thread => "for another thread",
+            Self::Signal => "for a signal",
         })
     }
 }
@@ -154,6 +170,8 @@ pub(super) struct Extras {
     pub(super) lingers: Cell<bool>,
     /// See `run_queue`.
     pub(super) queue_has_count: Cell<bool>,
+    /// Of the async code that awaits its handle.
+    awaiter: Cell<Option<Waker>>,
     locals: Locals,
     name: Option<Box<str>>,
 }
@@ -196,7 +214,7 @@ impl Record {
 
     /// Whoever has it in a scope.
     pub(crate) fn parent(&self) -> Option<Rc<Self>> {
-        self.extras.get()?.membership.parent()
+        self.extras.get()?.membership.scope()?.owner()
     }
 
     /// Whether it is worth keeping for another coroutine.
@@ -224,13 +242,27 @@ impl Record {
         if let Some(extras) = self.extras.get() {
             extras.regions.culprit.take();
             extras.membership.end();
+            if let Some(awaiter) = extras.awaiter.take() {
+                wake_without_unwinding(awaiter);
+            }
         }
+    }
+
+    /// Has `waker`, and no earlier one, woken when the coroutine ends. It must not have ended.
+    pub(crate) fn wake_at_end(&self, waker: Waker) {
+        self.extras().awaiter.set(Some(waker));
     }
 
     #[inline(always)]
     pub(super) fn extras(&self) -> &Extras {
         self.extras.get_or_init(Box::default)
     }
+}
+
+/// A waker is the user's code, and the end of a coroutine must not be left half done.
+#[cold]
+fn wake_without_unwinding(waker: Waker) {
+    panic::catch_unwind(AssertUnwindSafe(|| waker.wake())).unwrap_or_else(discard);
 }
 
 /// Does not allocate, so that the overflow handler can use it.

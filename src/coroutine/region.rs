@@ -99,7 +99,25 @@ impl Record {
 
     /// Cancels those of its regions whose deadlines have come, without waiting for the wheel.
     pub(crate) fn expire_deadlines(&self, now: Moment) {
-        self.cancel_regions(|region| region.alarm.is_due(now));
+        self.cancel_regions(|region| region.alarm.deadline().is_some_and(|due| due <= now));
+    }
+
+    /// The earliest deadline that no shield holds back, its own or one that it inherits.
+    pub(crate) fn nearest_deadline(self: Rc<Self>) -> Option<Moment> {
+        let (mut nearest, mut next) = (None, Some((self, Depth::MAX)));
+        while let Some((record, depth)) = next.take() {
+            let Some(extras) = record.extras.get() else { break };
+            let (stack, depth) = (extras.regions.stack.borrow(), depth.min(extras.regions.depth()));
+            let mut shield = extras.regions.shield.get();
+            while shield > depth {
+                shield = stack[shield as usize - 1].outer_shield.get();
+            }
+            let deadlines = stack[shield as usize..depth as usize].iter();
+            nearest = deadlines.filter_map(|it| it.alarm.deadline()).chain(nearest).min();
+            let scope = extras.membership.scope().filter(|_| shield == 0);
+            next = scope.and_then(|scope| Some((scope.owner()?, scope.depth)));
+        }
+        nearest
     }
 
     pub(super) fn cancel_regions(&self, is_chosen: impl Fn(&Region) -> bool) {

@@ -23,6 +23,7 @@ struct Queue {
     /// Means nothing while there is none behind the head.
     tail: Cell<*const Record>,
     behind_head: Cell<usize>,
+    on_first_push: Cell<Option<fn()>>,
 }
 
 thread_local! {
@@ -31,6 +32,7 @@ thread_local! {
             head: Cell::new(ptr::null()),
             tail: Cell::new(ptr::null()),
             behind_head: Cell::new(0),
+            on_first_push: Cell::new(None),
         })
     };
 }
@@ -101,7 +103,12 @@ pub(crate) fn push(record: &Rc<Record>) {
                 return hint::cold_path();
             }
             if queue.is_empty() {
-                return queue.head.set(Rc::as_ptr(record));
+                queue.head.set(Rc::as_ptr(record));
+                if let Some(hook) = queue.on_first_push.get() {
+                    hint::cold_path();
+                    hook();
+                }
+                return;
             }
             hint::cold_path();
             // SAFETY: a queued record is valid.
@@ -110,6 +117,11 @@ pub(crate) fn push(record: &Rc<Record>) {
             queue.tail.set(Rc::as_ptr(record));
         },
     );
+}
+
+/// Sets what to call whenever the queue stops being empty. It must not change any queue.
+pub(crate) fn on_first_push(hook: Option<fn()>) {
+    with_queue(|queue| queue.on_first_push.set(hook));
 }
 
 pub(crate) fn pop() -> Option<Rc<Record>> {

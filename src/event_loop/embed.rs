@@ -1,14 +1,17 @@
 //! Driving the loop from the user's own code.
 
-use std::io;
 use std::ops::ControlFlow;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
+use super::cancelled::Cancelled;
+use super::mail::Inbox;
+use super::poller::Poller;
 use super::scheduler::{with_open_scheduler, with_scheduler};
 use super::turn::Turner;
-use crate::sys::epoll::Epoll;
 use crate::time::{Moment, Timeout};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(1);
@@ -22,7 +25,8 @@ const POLL_TIMEOUT: Duration = Duration::from_millis(1);
 /// # Errors
 ///
 /// [`ResourceBusy`](io::ErrorKind::ResourceBusy) inside a coroutine, a callback or another `tick`.
-/// [`QuotaExceeded`](io::ErrorKind::QuotaExceeded) if there is no descriptor left for epoll.
+/// [`QuotaExceeded`](io::ErrorKind::QuotaExceeded) if the loop cannot open its two descriptors.
+/// `ECANCELED`, once, after [`LoopHandle::stop`](crate::remote::LoopHandle::stop).
 ///
 /// # Panics
 ///
@@ -46,18 +50,31 @@ const POLL_TIMEOUT: Duration = Duration::from_millis(1);
 pub fn co_eventloop<B>(mut tick: impl FnMut() -> ControlFlow<B>) -> io::Result<B> {
     let turner = Turner::claim("co_eventloop")?;
     loop {
-        turner.turn(Some(Moment::now().plus(POLL_TIMEOUT)))?;
+        turn_unless_stopped(&turner, Some(Moment::now().plus(POLL_TIMEOUT)))?;
         if let ControlFlow::Break(value) = tick() {
             return Ok(value);
         }
     }
 }
 
+#[inline]
+fn turn_unless_stopped(turner: &Turner, deadline: Option<Moment>) -> io::Result<()> {
+    if !turner.take_stop_request() {
+        turner.turn(deadline)?;
+        if !turner.take_stop_request() {
+            return Ok(());
+        }
+    }
+    Err(Cancelled.into())
+}
+
 /// This thread's event loop, for a host that has a loop of its own.
 ///
 /// The host waits until the descriptor ([`AsFd`]) is readable or
 /// [`next_deadline`](Self::next_deadline) has come, and then calls [`turn`](Self::turn) with a
-/// wait of zero.
+/// wait of zero. It may watch the descriptor level- or edge-triggered, and must ask for the
+/// deadline anew after each turn. Whatever needs an earlier turn makes the descriptor readable:
+/// another thread, or code on this one that spawns, wakes a task or sets a timer between turns.
 ///
 /// ```
 /// use std::time::Duration;
@@ -69,9 +86,9 @@ pub fn co_eventloop<B>(mut tick: impl FnMut() -> ControlFlow<B>) -> io::Result<B
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[doc(alias = "stCoEpoll_t")]
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct EventLoop {
-    epoll: Rc<Epoll>,
+    poller: Rc<Poller>,
 }
 
 impl EventLoop {
@@ -79,10 +96,10 @@ impl EventLoop {
     ///
     /// # Errors
     ///
-    /// If there is no descriptor left for epoll.
+    /// If the loop cannot open its two descriptors.
     #[doc(alias = "co_get_epoll_ct")]
     pub fn current() -> io::Result<Self> {
-        Ok(Self { epoll: with_open_scheduler(|scheduler| scheduler.reactor.epoll())? })
+        Ok(Self { poller: with_open_scheduler(|scheduler| scheduler.reactor.poller())? })
     }
 
     /// Waits until there is something to do, but no longer than `max_wait` rounded up to a
@@ -97,18 +114,49 @@ impl EventLoop {
     /// As for [`co_eventloop`].
     #[inline]
     pub fn turn(&self, max_wait: Option<Duration>) -> io::Result<()> {
-        Turner::claim("EventLoop::turn")?.turn(Timeout::from(max_wait).stamp())
+        let turner = Turner::claim("EventLoop::turn")?;
+        turn_unless_stopped(&turner, Timeout::from(max_wait).stamp())?;
+        // The host is about to ask, so only what changes from here on has to wake it.
+        with_scheduler(|it| it.host.is_present.get().then(|| self.next_deadline()));
+        Ok(())
     }
 
     /// The latest time for the next turn, or `None` if only a descriptor can bring work. It is in
-    /// the past if something is ready to run. Ask again after spawning, resuming or arming.
+    /// the past if something is ready to run.
     pub fn next_deadline(&self) -> Option<Instant> {
-        with_scheduler(|scheduler| scheduler.next_deadline()).map(Instant::from)
+        with_scheduler(|scheduler| {
+            let deadline = scheduler.deadline_for_host();
+            scheduler.host.note_told(deadline);
+            deadline.map(Instant::from)
+        })
+    }
+
+    pub(crate) fn inbox(&self) -> Arc<Inbox> {
+        self.poller.mail.inbox()
     }
 }
 
 impl AsFd for EventLoop {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.epoll.as_fd()
+        with_scheduler(|scheduler| {
+            // After a fork this renews the file. If it cannot, the next turn says why.
+            _ = scheduler.reactor.poller();
+            if !scheduler.host.is_present.replace(true) {
+                scheduler.leave_to_host(&self.poller);
+            }
+        });
+        self.poller.epoll.as_fd()
+    }
+}
+
+impl AsRawFd for EventLoop {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+impl fmt::Debug for EventLoop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventLoop").field("epoll", &self.poller.epoll).finish()
     }
 }

@@ -49,6 +49,14 @@ pub(crate) fn is_cancellable() -> bool {
     !outside::must_block()
 }
 
+/// How long it is until the first timeout that would cancel the caller.
+pub(crate) fn time_left() -> Option<Duration> {
+    let caller = with_running(|running| running.map(|me| Rc::clone(&me)));
+    let caller = caller.or_else(outside::record_in_use)?;
+    let now = with_scheduler(|scheduler| scheduler.timers.stamp());
+    Some(Duration::from_nanos(caller.nearest_deadline()?.nanos_since(now)))
+}
+
 impl Entered<'_> {
     /// A handle for others to cancel the region with, while the caller is in it.
     pub(crate) fn share(self) -> Rc<Region> {

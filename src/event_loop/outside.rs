@@ -42,10 +42,14 @@ pub(super) fn is_cancelled() -> bool {
 pub(super) fn make_way() -> bool {
     let must_turn = record_in_use().is_some() && !thread::panicking();
     if must_turn {
-        let turned = Turner::claim("a yield").and_then(|turner| turner.turn(Some(Moment::PAST)));
-        turned.unwrap_or_else(|error| panic!("{error}"));
+        turn_once();
     }
     must_turn
+}
+
+pub(super) fn turn_once() {
+    let turned = Turner::claim("a yield").and_then(|turner| turner.turn(Some(Moment::PAST)));
+    turned.unwrap_or_else(|error| panic!("{error}"));
 }
 
 /// The thread's record, for a caller that is not in a coroutine and wants to do `what`.

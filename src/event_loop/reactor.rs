@@ -2,8 +2,11 @@
 //!
 //! | A descriptor that is | is registered | because |
 //! |---|---|---|
-//! | ours | once, edge-triggered, for every event | a wait then costs no system call |
+//! | ours | once, edge-triggered | a wait then costs no system call |
 //! | anyone else's | at each wait, one-shot | it may have been closed and its number reused |
+//!
+//! Ours is registered for output only from its first wait to write. Unix and UDP sockets would
+//! otherwise report an edge for each message that they have sent.
 //!
 //! Each registration has a fresh generation. epoll keeps reporting a closed number for as long as a
 //! duplicate of its file is open, and such events carry an old generation and are dropped.
@@ -19,14 +22,17 @@ use std::{io, ptr};
 use nix::sys::epoll::EpollEvent;
 use slab::Slab;
 
+use super::poller::Poller;
 use crate::coroutine::{Place, WaitQueue, run_queue};
 use crate::sys::cpu::prefetch;
-use crate::sys::epoll::{self, Epoll, Registered, Token, Trigger};
+use crate::sys::epoll::{self, Registered, Token, Trigger};
 use crate::sys::poll::Events;
 use crate::time::{Moment, block_until};
 
 /// Few enough that what epoll touched in the sockets is still in the cache when they are read.
 const BATCH_LEN: usize = 64;
+
+const INPUT: Events = Events::IN.union(Events::RDHUP).union(Events::PRI);
 
 /// The room that something other than a coroutine needs in order to wait on a descriptor.
 #[derive(Clone, Copy, Default)]
@@ -65,7 +71,10 @@ pub(super) struct Descriptor<W> {
     generation: Cell<u32>,
     /// Counts the files that the number has been found to name.
     file: Cell<u32>,
-    owned: Cell<bool>,
+    /// Adapters can borrow one descriptor several times over.
+    owners: Cell<u32>,
+    /// What it is registered for while it is ours. Otherwise empty.
+    pub(super) standing: Cell<Events>,
     expected: Cell<Registered>,
 }
 
@@ -92,7 +101,7 @@ impl<W> Descriptor<W> {
 }
 
 pub(super) struct Reactor<W> {
-    epoll: RefCell<Option<Rc<Epoll>>>,
+    poller: RefCell<Option<Rc<Poller>>>,
     table: RefCell<Vec<Option<Rc<Descriptor<W>>>>>,
     /// Whether the last batch was full, so that epoll may have more.
     has_backlog: Cell<bool>,
@@ -103,7 +112,7 @@ pub(super) struct Reactor<W> {
 impl<W: Watcher> Reactor<W> {
     pub(super) const fn new() -> Self {
         Self {
-            epoll: RefCell::new(None),
+            poller: RefCell::new(None),
             table: RefCell::new(Vec::new()),
             has_backlog: Cell::new(false),
             fired: RefCell::new(VecDeque::new()),
@@ -111,29 +120,44 @@ impl<W: Watcher> Reactor<W> {
         }
     }
 
-    /// The epoll instance, which the first call creates.
-    pub(super) fn epoll(&self) -> io::Result<Rc<Epoll>> {
-        let mut slot = self.epoll.borrow_mut();
-        let epoll = match &*slot {
-            Some(epoll) => epoll,
-            None => slot.insert(Rc::new(Epoll::new()?)),
+    /// The first call creates it.
+    pub(super) fn poller(&self) -> io::Result<Rc<Poller>> {
+        let poller = match &mut *self.poller.borrow_mut() {
+            Some(poller) => Rc::clone(poller),
+            slot => Rc::clone(slot.insert(Rc::new(Poller::new()?))),
         };
-        Ok(Rc::clone(epoll))
+        self.follow_fork(&poller)?;
+        Ok(poller)
     }
 
-    /// Registers `fd`, which the caller keeps open until it calls `disown`.
-    pub(super) fn own(&self, fd: RawFd) -> io::Result<Rc<Descriptor<W>>> {
+    /// False if there is no poller yet.
+    #[inline]
+    pub(super) fn is_open_and(&self, f: impl FnOnce(&Poller) -> bool) -> bool {
+        self.poller.borrow().as_deref().is_some_and(f)
+    }
+
+    pub(super) fn poller_if_open(&self) -> Option<Rc<Poller>> {
+        self.poller.borrow().clone()
+    }
+
+    /// Registers `fd` for input and `interest`. The caller keeps it open until it calls `disown`.
+    pub(super) fn own(&self, fd: RawFd, interest: Events) -> io::Result<Rc<Descriptor<W>>> {
         let descriptor = self.descriptor(fd);
-        descriptor.owned.set(true);
+        descriptor.owners.update(|count| count + 1);
+        self.arm(fd, interest).inspect_err(|_| descriptor.owners.update(|count| count - 1))?;
+        // Registering reports anew whatever is the case.
         descriptor.seen.set(Events::empty());
-        self.register(fd, &descriptor).inspect_err(|_| descriptor.owned.set(false))?;
         Ok(descriptor)
     }
 
     /// Undoes `own`. If the file `may_live_on`, or others wait on it, it is registered as anyone
     /// else's. Otherwise closing ends the registration for free.
     pub(super) fn disown(&self, fd: RawFd, descriptor: &Descriptor<W>, may_live_on: bool) {
-        descriptor.owned.set(false);
+        descriptor.owners.update(|count| count - 1);
+        if descriptor.owners.get() > 0 {
+            return;
+        }
+        descriptor.standing.set(Events::empty());
         let is_wanted = !descriptor.waiters.is_empty() || !descriptor.watchers.borrow().is_empty();
         if (may_live_on || is_wanted) && self.register(fd, descriptor).is_ok() {
             return;
@@ -197,9 +221,10 @@ impl<W: Watcher> Reactor<W> {
 
     /// Waits for events until `deadline`, and delivers a batch: coroutines go to the run queue, and
     /// watchers to `pop_fired`.
-    pub(super) fn poll(&self, epoll: &Epoll, deadline: Option<Moment>) -> io::Result<()> {
+    pub(super) fn poll(&self, poller: &Poller, deadline: Option<Moment>) -> io::Result<()> {
+        self.follow_fork(poller)?;
         let mut batch = [EpollEvent::empty(); BATCH_LEN];
-        let count = block_until(deadline, |timeout| epoll.wait(&mut batch, timeout))?;
+        let count = block_until(deadline, |timeout| poller.epoll.wait(&mut batch, timeout))?;
         self.has_backlog.set(count == BATCH_LEN);
         let is_next_to_run = run_queue::is_empty();
         let table = self.table.borrow();
@@ -225,12 +250,12 @@ impl<W: Watcher> Reactor<W> {
     }
 
     /// Delivers every event that `poll` left behind.
-    pub(super) fn clear_backlog(&self, epoll: &Epoll) -> io::Result<()> {
+    pub(super) fn clear_backlog(&self, poller: &Poller) -> io::Result<()> {
         // Epoll reports in order of arrival, so this many batches reach every descriptor even if
         // new events come as fast as we take them.
         let mut batches = self.table.borrow().len().div_ceil(BATCH_LEN);
         while self.has_backlog() && batches > 0 {
-            self.poll(epoll, Some(Moment::PAST))?;
+            self.poll(poller, Some(Moment::PAST))?;
             batches -= 1;
         }
         Ok(())
@@ -241,7 +266,7 @@ impl<W: Watcher> Reactor<W> {
         for descriptor in self.table.take().into_iter().flatten() {
             self.fire_watchers(&descriptor, Events::NVAL);
         }
-        self.epoll.take();
+        self.poller.take();
         self.fired.take().into()
     }
 
@@ -254,12 +279,11 @@ impl<W: Watcher> Reactor<W> {
         }
         descriptor.interest.set(remaining);
         // The event used up a one-shot registration that others still need.
-        if !descriptor.owned.get()
+        if descriptor.owners.get() == 0
             && !remaining.is_empty()
             && self.register(fd, descriptor).is_err()
         {
-            descriptor.wake_waiters(Events::NVAL);
-            self.fire_watchers(descriptor, Events::NVAL);
+            self.report_closed(descriptor);
         }
     }
 
@@ -291,15 +315,55 @@ impl<W: Watcher> Reactor<W> {
         remaining
     }
 
-    fn register(&self, fd: RawFd, descriptor: &Descriptor<W>) -> io::Result<()> {
+    #[inline]
+    fn follow_fork(&self, poller: &Poller) -> io::Result<()> {
+        if poller.is_inherited() { self.renew(poller) } else { Ok(()) }
+    }
+
+    /// Leaves the parent's epoll instance alone, and registers everything with a new one.
+    #[cold]
+    fn renew(&self, poller: &Poller) -> io::Result<()> {
+        poller.renew()?;
+        for (fd, descriptor) in (0..).zip(self.table.borrow().iter()) {
+            if let Some(descriptor) = descriptor
+                && descriptor.expected.replace(Registered::NewFile) == Registered::SameFile
+                && Self::register_with(poller, fd, descriptor).is_err()
+            {
+                // They register again, and so get the error.
+                descriptor.standing.set(Events::empty());
+                self.report_closed(descriptor);
+            }
+        }
+        Ok(())
+    }
+
+    fn report_closed(&self, descriptor: &Descriptor<W>) {
+        descriptor.wake_waiters(Events::NVAL);
+        self.fire_watchers(descriptor, Events::NVAL);
+    }
+
+    fn register_with(
+        poller: &Poller,
+        fd: RawFd,
+        descriptor: &Descriptor<W>,
+    ) -> io::Result<Registered> {
         let token = Token { fd, generation: descriptor.generation.get().wrapping_add(1) };
-        let (events, trigger) = match descriptor.owned.get() {
-            true => (Events::all(), Trigger::Edge),
-            false => (descriptor.interest.get(), Trigger::Once),
+        let (interest, expected) = (descriptor.interest.get(), descriptor.expected.get());
+        let found = if descriptor.owners.get() > 0 {
+            let events = descriptor.standing.get() | interest | INPUT | Events::ALWAYS_REPORTED;
+            let found = poller.epoll.register(token, events, Trigger::Edge, expected)?;
+            descriptor.standing.set(events);
+            found
+        } else {
+            poller.epoll.register(token, interest, Trigger::Once, expected)?
         };
-        let found = self.epoll()?.register(token, events, trigger, descriptor.expected.get())?;
         descriptor.generation.set(token.generation);
         descriptor.expected.set(Registered::SameFile);
+        Ok(found)
+    }
+
+    fn register(&self, fd: RawFd, descriptor: &Descriptor<W>) -> io::Result<()> {
+        let found = Self::register_with(&*self.poller()?, fd, descriptor)?;
         if found == Registered::NewFile {
             descriptor.file.update(|file| file.wrapping_add(1));
             // Their file was closed, and the new one's events are not for them.
@@ -323,7 +387,8 @@ impl<W: Watcher> Reactor<W> {
                 interest: Cell::default(),
                 generation: Cell::new(0),
                 file: Cell::new(0),
-                owned: Cell::new(false),
+                owners: Cell::new(0),
+                standing: Cell::default(),
                 expected: Cell::new(Registered::NewFile),
             })
         }))

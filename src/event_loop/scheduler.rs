@@ -8,6 +8,8 @@ use std::rc::{Rc, Weak};
 use std::{io, iter};
 
 use super::budget::Quantum;
+use super::host::Host;
+use super::poller::Poller;
 use super::reactor::{Descriptor, Reactor, Watch, Watcher};
 use crate::coroutine::{Record, Region, Spares, run_queue};
 use crate::sys::poll::Events;
@@ -75,8 +77,8 @@ pub(super) struct Scheduler {
     pub(super) timers: Timers<TimerOwner>,
     pub(super) reactor: Reactor<Rc<ItemRecord>>,
     pub(super) poll_sets: Spares<Armed>,
-    /// How many coroutines wait on descriptors.
-    pub(super) descriptor_waits: Cell<usize>,
+    /// How many coroutines wait for something outside the loop.
+    pub(super) external_waits: Cell<usize>,
     /// Whether some call has claimed the right to turn the loop.
     pub(super) is_claimed: Cell<bool>,
     /// Whether a turn is running callbacks and coroutines, and so will read the clock soon.
@@ -84,6 +86,7 @@ pub(super) struct Scheduler {
     pub(super) quantum: Quantum,
     pub(super) stopwatch: Stopwatch,
     pub(super) next_trim: Cell<Option<Moment>>,
+    pub(super) host: Host,
     /// See `outside`.
     pub(super) thread_record: RefCell<Weak<Record>>,
 }
@@ -95,13 +98,14 @@ thread_local! {
             timers: Timers::new(),
             reactor: Reactor::new(),
             poll_sets: Spares::new(),
-            descriptor_waits: Cell::new(0),
+            external_waits: Cell::new(0),
             is_claimed: Cell::new(false),
             is_processing: Cell::new(false),
             quantum: Quantum::new(),
             stopwatch: Stopwatch::new(),
             next_trim: Cell::new(None),
-            thread_record: RefCell::new(Weak::new()),
+            host: Host::new(),
+thread_record: RefCell::new(Weak::new()),
         })
     };
 }
@@ -116,7 +120,13 @@ pub(super) fn with_scheduler<R>(f: impl FnOnce(&Scheduler) -> R) -> R {
 /// As `with_scheduler`, for calls that may be the first to open or allocate something.
 pub(super) fn with_open_scheduler<R>(f: impl FnOnce(&Scheduler) -> io::Result<R>) -> io::Result<R> {
     ON_EXIT.arm()?;
-    with_scheduler(f)
+    with_scheduler(|scheduler| {
+        let result = f(scheduler);
+        if scheduler.reactor.has_fired() {
+            scheduler.alert_host();
+        }
+        result
+    })
 }
 
 /// Puts a coroutine that is `Ready` on the active list.
@@ -177,10 +187,43 @@ impl Scheduler {
 
     /// Whether nothing is left that could ever wake a coroutine or an item.
     pub(super) fn is_stuck(&self) -> bool {
-        self.descriptor_waits.get() == 0
+        self.external_waits.get() == 0
             && !self.has_work()
             && !self.reactor.has_watchers()
+            && !self.reactor.is_open_and(|poller| poller.mail.expects_calls())
             && self.timers.next_deadline().is_none()
+    }
+
+    /// When the next turn is due, if no descriptor becomes ready and no thread rings before.
+    pub(super) fn next_deadline(&self) -> Option<Moment> {
+        let work = (self.has_work() || self.reactor.has_backlog()).then_some(Moment::PAST);
+        [work, self.timers.next_deadline(), self.next_trim.get()].into_iter().flatten().min()
+    }
+
+    /// As `next_deadline`, between turns.
+    pub(super) fn deadline_for_host(&self) -> Option<Moment> {
+        let has_mail = |it: &Poller| it.mail.is_waiting() || it.is_inherited();
+        if self.reactor.is_open_and(has_mail) { Some(Moment::PAST) } else { self.next_deadline() }
+    }
+
+    /// For whatever may have brought the next turn nearer. See `host`.
+    pub(super) fn alert_host(&self) {
+        if self.host.is_present.get()
+            && !self.is_claimed.get()
+            && let Some(poller) = self.reactor.poller_if_open()
+        {
+            self.host.alert(&poller, self.deadline_for_host());
+        }
+    }
+
+    /// From here to the next turn, the host may be asleep.
+    pub(super) fn leave_to_host(&self, poller: &Poller) {
+        if self.host.is_present.get() && !self.is_claimed.get() {
+            run_queue::on_first_push(Some(|| with_scheduler(Scheduler::alert_host)));
+            // If it has been rung, the deadline says so.
+            _ = poller.doorbell.fall_asleep();
+            self.alert_host();
+        }
     }
 
     /// Between turns there is no telling when the clock is read next.
@@ -188,10 +231,18 @@ impl Scheduler {
     fn start_timers_now(&self) {
         free_at_thread_exit();
         self.timers.stamp_if_needed();
+        self.alert_host();
     }
 
     /// Runs when the thread ends, which is too late to unwind the coroutines that have started.
     fn clear(&self) {
+        self.host.is_present.set(false);
+        if let Some(poller) = self.reactor.poller_if_open() {
+            poller.mail.close();
+            while let Some(call) = poller.mail.next_call() {
+                _ = catch_unwind(AssertUnwindSafe(|| drop(call)));
+            }
+        }
         let mut entries = self.timers.clear();
         entries.extend(self.reactor.clear().into_iter().map(TimerOwner::Item));
         entries.extend(self.active_items.take().into_iter().map(TimerOwner::Item));

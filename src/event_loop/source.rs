@@ -10,6 +10,8 @@
 //! - A read stops at TCP's urgent mark. Epoll reports `PRI`.
 //! - Whoever has the raw descriptor can hide that mark, or turn on kernel TLS, whose records end
 //!   reads early. Nothing reports that, so lending the descriptor is an exception too.
+//!
+//! On a Unix socket, passed descriptors and credentials end a read early. The read itself says so.
 
 use std::cell::{Cell, OnceCell};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -17,12 +19,10 @@ use std::rc::Rc;
 use std::time::Duration;
 use std::{io, ptr};
 
-use nix::errno::Errno;
-
 use super::budget::Cost;
 use super::checkpoint::begin_operation;
 use super::outside::must_block;
-use super::poll::poll_blocking;
+use super::poll::{poll_blocking, poll_now};
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, wait};
 use crate::coroutine::{Reason, Running, run_queue, with_running};
@@ -61,6 +61,8 @@ struct Registration {
     /// Whether code other than ours has had the descriptor.
     lent: Cell<bool>,
     nonblocking: Cell<bool>,
+    /// Whether a read may succeed without an edge, as from a buffer of the user's.
+    is_opaque: bool,
     /// By `Operation`.
     timeouts: [Cell<Option<Duration>>; 2],
 }
@@ -72,9 +74,18 @@ impl<T: AsFd> Source<T> {
             descriptor: OnceCell::new(),
             lent: Cell::new(false),
             nonblocking: Cell::new(false),
+            is_opaque: false,
             timeouts: Default::default(),
         };
         Self { registration, file }
+    }
+
+    /// For a file whose attempts are the user's code.
+    pub(crate) fn opaque(file: T) -> Self {
+        let mut source = Self::new(file);
+        source.registration.is_opaque = true;
+        source.lend();
+        source
     }
 
     /// For the crate's own calls. Users get [`lend`](Self::lend).
@@ -88,16 +99,45 @@ impl<T: AsFd> Source<T> {
         self.file.as_fd()
     }
 
+    /// Takes the file out of the loop.
+    pub(crate) fn into_inner(self) -> T {
+        self.lend();
+        self.file
+    }
+
     /// Takes the file out of the loop, or duplicates it if there are other handles.
     pub(crate) fn into_file(self: Rc<Self>) -> io::Result<T>
     where
         T: From<OwnedFd>,
     {
-        self.lend();
         match Rc::try_unwrap(self) {
-            Ok(only) => Ok(only.file),
+            Ok(only) => Ok(only.into_inner()),
             Err(shared) => shared.lend().try_clone_to_owned().map(T::from).map_err(explain_open),
         }
+    }
+
+    /// As `into_file`, and keeps the settings for another thread's loop.
+    pub(crate) fn detach(self: Rc<Self>) -> io::Result<Detached<T>>
+    where
+        T: From<OwnedFd>,
+    {
+        let Registration { lent, nonblocking, timeouts, .. } = &self.registration;
+        let lent = lent.get() || Rc::strong_count(&self) > 1;
+        let (nonblocking, timeouts) = (nonblocking.get(), timeouts.each_ref().map(Cell::get));
+        Ok(Detached { file: self.into_file()?, lent, nonblocking, timeouts })
+    }
+
+    /// Whether the socket's input has been shut down, as far as the loop has seen.
+    pub(crate) fn is_read_shut(&self) -> io::Result<bool> {
+        let events = match self.registration.descriptor.get() {
+            Some(descriptor) if !must_block() => descriptor.seen.get(),
+            _ => {
+                let mut entry = [PollFd::from_raw(self.registration.fd, Events::RDHUP)];
+                poll_now(&mut entry)?;
+                entry[0].revents
+            }
+        };
+        Ok(events.contains(Events::RDHUP))
     }
 
     pub(crate) fn timeout(&self, operation: Operation) -> Option<Duration> {
@@ -122,13 +162,13 @@ impl<T: AsFd> Source<T> {
         &self.registration.nonblocking
     }
 
-    /// Calls `attempt` with the descriptor. It must never block, and is repeated after `EAGAIN`.
+    /// Calls `attempt` with the descriptor. It must never block, and is repeated after `WouldBlock`.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn perform<R>(
         &self,
         operation: Operation,
-        mut attempt: impl FnMut(RawFd) -> nix::Result<R>,
+        mut attempt: impl FnMut(RawFd) -> io::Result<R>,
     ) -> io::Result<R> {
         let site = Site::here(Reason::Descriptor);
         let registration = &self.registration;
@@ -138,19 +178,22 @@ impl<T: AsFd> Source<T> {
             // Also after a wait: of many that an edge wakes, only one has to find nothing left.
             if operation == Operation::Write || !registration.is_drained() {
                 match attempt(registration.fd) {
-                    Err(Errno::EINTR) => continue,
-                    Err(Errno::EAGAIN) if operation == Operation::Read => {
-                        registration.note_drained()
-                    }
-                    Err(Errno::EAGAIN) => {}
-                    result => return Ok(result?),
+                    Ok(value) => return Ok(value),
+                    Err(error) => match error.kind() {
+                        io::ErrorKind::Interrupted => continue,
+                        io::ErrorKind::WouldBlock if operation == Operation::Read => {
+                            registration.note_drained()
+                        }
+                        io::ErrorKind::WouldBlock => {}
+                        _ => return Err(error),
+                    },
                 }
             }
             registration.wait(operation, &mut timeout, site)?;
         }
     }
 
-    /// Notes that a read from a TCP socket left part of its buffer empty.
+    /// Notes that a read from a stream socket left part of its buffer empty.
     #[inline]
     pub(crate) fn note_short_read(&self) {
         if !self.registration.lent.get() {
@@ -158,6 +201,52 @@ impl<T: AsFd> Source<T> {
         }
     }
 }
+
+/// A [`Source`] between two loops.
+#[derive(Debug)]
+pub(crate) struct Detached<T> {
+    file: T,
+    lent: bool,
+    nonblocking: bool,
+    timeouts: [Option<Duration>; 2],
+}
+
+impl<T: AsFd> Detached<T> {
+    pub(crate) fn attach(self) -> Source<T> {
+        let mut source = Source::new(self.file);
+        source.registration.lent.set(self.lent);
+        source.registration.nonblocking.set(self.nonblocking);
+        source.registration.timeouts = self.timeouts.map(Cell::new);
+        source
+    }
+}
+
+/// The four methods for timeouts, of a type whose field `0` leads to a [`Source`].
+macro_rules! timeout_methods {
+    () => {
+        /// Limits how long each read waits. `None` is no limit, and zero is an error.
+        pub fn set_read_timeout(&self, limit: Option<std::time::Duration>) -> std::io::Result<()> {
+            self.0.set_timeout(crate::event_loop::Operation::Read, limit)
+        }
+
+        /// Limits how long each write waits. `None` is no limit, and zero is an error.
+        pub fn set_write_timeout(&self, limit: Option<std::time::Duration>) -> std::io::Result<()> {
+            self.0.set_timeout(crate::event_loop::Operation::Write, limit)
+        }
+
+        /// How long each read waits.
+        pub fn read_timeout(&self) -> std::io::Result<Option<std::time::Duration>> {
+            Ok(self.0.timeout(crate::event_loop::Operation::Read))
+        }
+
+        /// How long each write waits.
+        pub fn write_timeout(&self) -> std::io::Result<Option<std::time::Duration>> {
+            Ok(self.0.timeout(crate::event_loop::Operation::Write))
+        }
+    };
+}
+
+pub(crate) use timeout_methods;
 
 impl Registration {
     #[inline]
@@ -171,20 +260,22 @@ impl Registration {
     #[inline]
     fn is_drained(&self) -> bool {
         self.descriptor.get().is_some_and(|it| !it.seen.get().intersects(MAY_BE_READABLE))
-            && !self.nonblocking.get()
+            && !(self.nonblocking.get() || self.is_opaque)
             && with_running(|running| running.is_some_and(Running::may_suspend))
     }
 
     #[inline]
     fn wait(&self, operation: Operation, timeout: &mut Timeout, site: Site) -> io::Result<()> {
         if self.nonblocking.get() {
-            return Err(Errno::EAGAIN.into());
+            return Err(io::Error::from_raw_os_error(libc::EAGAIN));
         }
         let interest = operation.interest();
         let timed_out = if must_block() {
             self.block(interest, timeout)?
         } else {
-            let descriptor = self.descriptor.get().map_or_else(|| self.register(), Ok)?;
+            let registered =
+                self.descriptor.get().filter(|it| it.standing.get().contains(interest));
+            let descriptor = registered.map_or_else(|| self.register(interest), Ok)?;
             with_running(|running| running.map(Running::note_depth));
             let woken = wait(descriptor.place(interest), timeout, site)?;
             // Our system calls leave time for the next coroutine's memory to arrive.
@@ -201,8 +292,12 @@ impl Registration {
     }
 
     #[cold]
-    fn register(&self) -> io::Result<&SharedDescriptor> {
-        let descriptor = with_open_scheduler(|scheduler| scheduler.reactor.own(self.fd))?;
+    fn register(&self, interest: Events) -> io::Result<&SharedDescriptor> {
+        if let Some(descriptor) = self.descriptor.get() {
+            with_open_scheduler(|scheduler| scheduler.reactor.arm(self.fd, interest))?;
+            return Ok(descriptor);
+        }
+        let descriptor = with_open_scheduler(|it| it.reactor.own(self.fd, interest))?;
         descriptor.owner_address.set(ptr::from_ref(self).addr());
         Ok(self.descriptor.get_or_init(|| descriptor))
     }

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::budget::{SLICE, Stride};
+use super::poller::Poller;
 use super::scheduler::{ItemRecord, Scheduler, TimerOwner, with_open_scheduler, with_scheduler};
 use super::{deadlock, item};
 use crate::coroutine::run_queue::{self, Resumed};
 use crate::coroutine::{self, Cause, OnThreadStack, with_running};
 use crate::stack;
-use crate::sys::epoll::Epoll;
 use crate::time::Moment;
 
 /// Gives back about 5,000 stacks a second, so that load which comes in waves finds most still warm.
@@ -18,7 +18,7 @@ const TRIM_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The right to turn this thread's loop, which only one call has at a time.
 pub(crate) struct Turner {
-    epoll: Rc<Epoll>,
+    poller: Rc<Poller>,
 }
 
 impl Turner {
@@ -32,9 +32,10 @@ impl Turner {
                     format!("{caller} was called inside {place}: event loops do not nest");
                 return Err(io::Error::new(io::ErrorKind::ResourceBusy, message));
             }
-            let epoll = scheduler.reactor.epoll()?;
+            let poller = scheduler.reactor.poller()?;
+            run_queue::on_first_push(None);
             scheduler.is_claimed.set(true);
-            Ok(Self { epoll })
+            Ok(Self { poller })
         })
     }
 
@@ -42,11 +43,12 @@ impl Turner {
     #[inline]
     pub(crate) fn turn(&self, deadline: Option<Moment>) -> io::Result<()> {
         with_scheduler(|scheduler| {
-            let now = scheduler.poll(&self.epoll, deadline)?;
+            let now = scheduler.poll(&self.poller, deadline)?;
             let _processing = Processing::begin(scheduler);
             while let Some(item) = scheduler.reactor.pop_fired() {
                 item::prepare(scheduler, item);
             }
+            self.make_calls();
             scheduler.expire_timers(now);
             while let Some(item) = scheduler.next_active_item() {
                 item::process(item);
@@ -55,6 +57,25 @@ impl Turner {
             scheduler.trim_if_due(now);
             Ok(())
         })
+    }
+
+    /// Whether a handle has asked the loop to stop since this was last called.
+    #[inline]
+    pub(crate) fn take_stop_request(&self) -> bool {
+        self.poller.mail.must_stop.take()
+    }
+
+    /// Stops the loop's handles, and does what they have asked for until now.
+    pub(crate) fn end_handles(&self) {
+        self.poller.mail.close_inbox();
+        self.make_calls();
+    }
+
+    #[inline]
+    fn make_calls(&self) {
+        while let Some(call) = self.poller.mail.next_call() {
+            call();
+        }
     }
 
     /// Turns the loop until `is_done`, or reports a deadlock.
@@ -86,7 +107,10 @@ impl Turner {
 
 impl Drop for Turner {
     fn drop(&mut self) {
-        with_scheduler(|scheduler| scheduler.is_claimed.set(false));
+        with_scheduler(|scheduler| {
+            scheduler.is_claimed.set(false);
+            scheduler.leave_to_host(&self.poller);
+        });
     }
 }
 
@@ -110,26 +134,36 @@ impl Drop for Processing<'_> {
 }
 
 impl Scheduler {
-    /// When the next turn is due, if no descriptor becomes ready before.
-    pub(super) fn next_deadline(&self) -> Option<Moment> {
-        let work = (self.has_work() || self.reactor.has_backlog()).then_some(Moment::PAST);
-        [work, self.timers.next_deadline(), self.next_trim.get()].into_iter().flatten().min()
-    }
-
     /// Waits for events and delivers them, and returns the time.
-    fn poll(&self, epoll: &Epoll, deadline: Option<Moment>) -> io::Result<Moment> {
-        let had_work = self.has_work();
+    fn poll(&self, poller: &Poller, deadline: Option<Moment>) -> io::Result<Moment> {
+        let had_work = self.has_work() || poller.mail.has_calls();
         let deadline = deadline.into_iter().chain(self.next_deadline()).min();
-        self.reactor.poll(epoll, deadline)?;
+        if had_work || deadline == Some(Moment::PAST) {
+            self.reactor.poll(poller, Some(Moment::PAST))?;
+        } else if !(poller.mail.is_lively.get() && self.spin(poller)) {
+            let may_sleep = poller.doorbell.fall_asleep();
+            self.reactor.poll(poller, if may_sleep { deadline } else { Some(Moment::PAST) })?;
+        }
+        poller.mail.receive();
         let now = self.timers.stamp();
         // One batch a turn is fastest. But then busy coroutines would get a turn for each batch,
         // and a descriptor that is ready could seem to have timed out.
         if self.reactor.has_backlog()
             && (had_work || self.timers.next_deadline().is_some_and(|due| due <= now))
         {
-            self.reactor.clear_backlog(epoll)?;
+            self.reactor.clear_backlog(poller)?;
         }
         Ok(now)
+    }
+
+    /// Polls without sleeping for a moment, and returns whether that has brought anything.
+    #[cold]
+    fn spin(&self, poller: &Poller) -> bool {
+        poller.mail.spinner.spin(|| {
+            // An error comes again in the poll that follows.
+            _ = self.reactor.poll(poller, Some(Moment::PAST));
+            poller.doorbell.is_rung() || self.has_work()
+        })
     }
 
     /// Whatever a descriptor has already activated stays ready, and has not timed out.

@@ -118,11 +118,9 @@ fn register_during(
     suspend: impl FnOnce(),
 ) -> usize {
     let is_timed = !matches!(timeout, Timeout::Never);
-    let count_descriptor_wait = |change: isize| {
-        if site.reason == Reason::Descriptor {
-            with_scheduler(|s| {
-                s.descriptor_waits.update(|count| count.wrapping_add_signed(change))
-            });
+    let count_external_wait = |change: isize| {
+        if site.reason.is_external() {
+            with_scheduler(|s| s.external_waits.update(|count| count.wrapping_add_signed(change)));
         }
     };
 
@@ -135,9 +133,9 @@ fn register_during(
             |s| s.arm_timer(&waiter.alarm, *timeout, owner),
         );
     }
-    count_descriptor_wait(1);
+    count_external_wait(1);
     let place = queues.stand_in(waiter, suspend);
-    count_descriptor_wait(-1);
+    count_external_wait(-1);
     if is_timed && let Some(deadline) = with_scheduler(|s| s.timers.disarm(&waiter.alarm)) {
         *timeout = Timeout::At(deadline);
     }

@@ -1,5 +1,5 @@
-//! TCP, shaped like [`std::net`]. An operation suspends the calling coroutine, and outside a
-//! coroutine blocks the thread.
+//! TCP, UDP and Unix sockets, shaped like [`std::net`] and [`std::os::unix::net`]. An operation
+//! suspends the calling coroutine, and outside a coroutine blocks the thread.
 //!
 //! ```
 //! use std::io::{Read, Write};
@@ -20,42 +20,44 @@
 //!
 //! # Differences from std
 //!
-//! - A socket belongs to its thread's loop and is not `Send`. `into_std` and `from_std` move one.
-//! - A timeout is an error of kind [`TimedOut`](io::ErrorKind::TimedOut), where std on Linux gives
-//!   `WouldBlock`.
+//! - A socket belongs to its thread's loop and is not `Send`. `into_std` and `from_std` move one,
+//!   and so does [`TcpStream::detach`].
+//! - A timeout is an error of kind [`TimedOut`](std::io::ErrorKind::TimedOut), where std on Linux
+//!   gives `WouldBlock`.
 //! - In a cancelled task, an operation fails with `ECANCELED` and transfers nothing.
-//! - Looking up a host name blocks the whole loop. Literal addresses need no lookup.
+//! - Addresses are given by our own [`ToSocketAddrs`], which looks names up on another thread.
+//!
+//! # Socket options
+//!
+//! [`socket2`] sets any option on any of these sockets. A stream whose descriptor it has seen makes
+//! one more system call for each read that waits, so prefer the two ways that cost nothing: set the
+//! option on the listener, whose connections inherit it, or before connecting.
+//!
+//! ```
+//! use coloop::net::socket2::{Domain, SockRef, Socket, Type};
+//! use coloop::net::{TcpListener, TcpStream};
+//!
+//! let listener = TcpListener::bind("127.0.0.1:0")?;
+//! SockRef::from(&listener).set_keepalive(true)?;
+//!
+//! let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+//! socket.set_recv_buffer_size(1 << 16)?;
+//! let _client = TcpStream::connect_socket(socket, &listener.local_addr()?)?;
+//! assert!(SockRef::from(&listener.accept()?.0).keepalive()?);
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
-mod listener;
-mod stream;
+mod accept;
+mod address;
+mod bytes;
+mod socket;
+mod tcp;
+mod udp;
+mod unix;
 
-use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+pub use socket2;
 
-use socket2::{Domain, Socket, Type};
-
-pub use self::listener::{Incoming, TcpListener};
-pub use self::stream::TcpStream;
-use crate::sys::limits;
-
-fn open_tcp_socket(address: SocketAddr) -> io::Result<Socket> {
-    Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)
-        .map_err(limits::explain_open)
-}
-
-/// Returns the first success of `attempt` among `addresses`, or else the last error.
-fn try_each<T>(
-    addresses: impl ToSocketAddrs,
-    mut attempt: impl FnMut(SocketAddr) -> io::Result<T>,
-) -> io::Result<T> {
-    let mut last_error = None;
-    for address in addresses.to_socket_addrs()? {
-        match attempt(address) {
-            Ok(value) => return Ok(value),
-            Err(error) => last_error = Some(error),
-        }
-    }
-    Err(last_error.unwrap_or_else(|| {
-        io::Error::new(io::ErrorKind::InvalidInput, "there is no address to try")
-    }))
-}
+pub use self::address::{ToSocketAddrs, lookup_host};
+pub use self::tcp::{DetachedTcpStream, Incoming, SharedPort, TcpListener, TcpStream};
+pub use self::udp::UdpSocket;
+pub use self::unix::{UnixDatagram, UnixListener, UnixStream};

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::protocol::{Arm, Arms, Plan};
-use crate::coroutine::Place;
+use crate::coroutine::{Place, Reason};
 use crate::event_loop::{Armed, Cost, has_passed, poll_now, spend_later};
+use crate::signal::{Signal, Signals};
 use crate::sync::{Channel, Parked, Receiver, SendError, Sender};
 use crate::sys::poll::{Events, PollFd};
 use crate::task::{CancelScope, JoinHandle};
@@ -143,7 +144,9 @@ impl Arm for Ready<'_> {
             Ok(armed) => self.armed = armed,
             Err(error) => (self.found, plan.must_look_again) = (Err(error), true),
         }
-        plan.has_descriptors |= self.armed.is_some();
+        if self.armed.is_some() {
+            plan.external = Some(Reason::Descriptor);
+        }
     }
 
     fn place(&self) -> Option<Place<'_>> {
@@ -210,6 +213,40 @@ impl Arm for Cancellation<'_> {
     fn take_effect(&mut self, _: bool) {}
 
     #[inline]
+    fn place(&self) -> Option<Place<'_>> {
+        Some(self.0.place())
+    }
+}
+
+/// An arm that receives one of `signals`.
+pub fn signal(signals: &Signals) -> NextSignal<'_> {
+    NextSignal(signals)
+}
+
+/// See [`signal`].
+#[derive(Debug)]
+#[must_use = "an arm does nothing outside a select"]
+pub struct NextSignal<'a>(&'a Signals);
+
+impl Arms for NextSignal<'_> {
+    type Output = Signal;
+}
+
+impl Arm for NextSignal<'_> {
+    type Gives = Signal;
+
+    fn is_ready(&mut self) -> bool {
+        self.0.has_pending()
+    }
+
+    fn take_effect(&mut self, _: bool) -> Signal {
+        self.0.try_recv().expect("only this thread takes its signals")
+    }
+
+    fn prepare(&mut self, plan: &mut Plan, _: usize) {
+        plan.external = Some(Reason::Signal);
+    }
+
     fn place(&self) -> Option<Place<'_>> {
         Some(self.0.place())
     }

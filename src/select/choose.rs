@@ -32,7 +32,10 @@ pub fn wait<A: Arms>(mut arms: A) -> Result<A::Output, Cancelled> {
     let mut plan = Plan::new();
     let (index, was_granted) = loop {
         if let Some(index) = pick_ready(&mut arms) {
-            break (index, false);
+            if arms.claim_at(index) {
+                break (index, false);
+            }
+            continue;
         }
         match wait_once(&mut arms, &mut plan, site)? {
             Woken::Granted(index) => break (index, true),
@@ -83,7 +86,7 @@ fn wait_once(arms: &mut impl Group, plan: &mut Plan, site: Site) -> Result<Woken
         return Ok(Woken::TimedOut);
     }
     let arms = &*prepared.0;
-    let site = if plan.has_descriptors { site.with_reason(Reason::Descriptor) } else { site };
+    let site = plan.external.map_or(site, |reason| site.with_reason(reason));
     let places = AnyOf((0..arms.count()).map(move |index| arms.place_at(index)));
     let pass_on = move |granted: Option<usize>| {
         if let Some(index) = granted {

@@ -33,6 +33,11 @@ impl<A: Arm> Group for A {
     }
 
     #[inline(always)]
+    fn claim_at(&mut self, _: usize) -> bool {
+        self.claim()
+    }
+
+    #[inline(always)]
     fn take_effect_at(&mut self, _: usize, was_granted: bool) -> A::Gives {
         self.take_effect(was_granted)
     }
@@ -67,6 +72,11 @@ impl<A: Arm> Arm for Option<A> {
     #[inline(always)]
     fn is_ready(&mut self) -> bool {
         self.as_mut().is_some_and(A::is_ready)
+    }
+
+    #[inline(always)]
+    fn claim(&mut self) -> bool {
+        self.as_mut().is_some_and(A::claim)
     }
 
     #[inline(always)]
@@ -114,6 +124,11 @@ impl<A: Arm> Group for &mut [A] {
     #[inline(always)]
     fn for_each_ready(&mut self, first: usize, f: &mut impl FnMut(usize)) {
         (first..).zip(self.iter_mut()).for_each(|(index, arm)| arm.for_each_ready(index, f));
+    }
+
+    #[inline(always)]
+    fn claim_at(&mut self, index: usize) -> bool {
+        self[index].claim()
     }
 
     #[inline(always)]
@@ -165,6 +180,14 @@ impl<L: Group, R: Group> Group for (L, R) {
     fn for_each_ready(&mut self, first: usize, f: &mut impl FnMut(usize)) {
         self.0.for_each_ready(first, f);
         self.1.for_each_ready(first + self.0.count(), f);
+    }
+
+    #[inline(always)]
+    fn claim_at(&mut self, index: usize) -> bool {
+        match index.checked_sub(self.0.count()) {
+            None => self.0.claim_at(index),
+            Some(index) => self.1.claim_at(index),
+        }
     }
 
     #[inline(always)]

@@ -8,6 +8,8 @@
 //! | [`ready`] | a descriptor has events | `io::Result<Events>` |
 //! | [`finished`] | a task has ended | `()` |
 //! | [`cancelled`] | a [`CancelScope`](crate::CancelScope) is cancelled | `()` |
+//! | [`signal`] | a signal has come | [`Signal`](crate::signal::Signal) |
+//! | those of [`remote`] | as `recv`, `send` and `finished`, across threads | |
 //! | [`after`], [`at`] | time has passed | `()` |
 //! | `Option` of one of these | it is `Some`, and that is ready | what that gives |
 //! | `&mut` slice of one of these | any is ready | its index, and what it gives |
@@ -30,10 +32,11 @@ mod arms;
 mod choose;
 mod compose;
 mod protocol;
+pub mod remote;
 
 pub use self::arms::{
-    After, At, Cancellation, Finished, Ready, Recv, Send, after, at, cancelled, finished, ready,
-    recv, send,
+    After, At, Cancellation, Finished, NextSignal, Ready, Recv, Send, after, at, cancelled,
+    finished, ready, recv, send, signal,
 };
 pub use self::choose::wait;
 pub use self::compose::Either;

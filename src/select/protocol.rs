@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::coroutine::Place;
+use crate::coroutine::{Place, Reason};
 use crate::time::{Moment, Timeout};
 
 /// Something to [`wait`](super::wait) for: an arm from [this module](super), an `Option` or a
@@ -23,7 +23,13 @@ pub(crate) trait Arm {
 
     fn is_ready(&mut self) -> bool;
 
-    /// Comes after `is_ready` has said yes, after a grant, or after the arm's own timeout.
+    /// Comes after `is_ready` has said yes. False if another thread has been quicker.
+    #[inline(always)]
+    fn claim(&mut self) -> bool {
+        true
+    }
+
+    /// Comes after `claim` has said yes, after a grant, or after the arm's own timeout.
     fn take_effect(&mut self, was_granted: bool) -> Self::Gives;
 
     /// Gets ready to wait. `index` is the arm's, for `plan`.
@@ -51,6 +57,7 @@ pub(crate) trait Group {
     fn is_ready_at(&mut self, index: usize) -> bool;
     /// Calls `f` with `first` plus the number of each arm that is ready.
     fn for_each_ready(&mut self, first: usize, f: &mut impl FnMut(usize));
+    fn claim_at(&mut self, index: usize) -> bool;
     fn take_effect_at(&mut self, index: usize, was_granted: bool) -> Self::Gives;
     fn prepare_all(&mut self, plan: &mut Plan, first: usize);
     fn place_at(&self, index: usize) -> Option<Place<'_>>;
@@ -63,7 +70,8 @@ pub(crate) struct Plan {
     /// The earliest of the arms' timeouts, and whose it is.
     pub(super) timeout: Timeout,
     pub(super) timed_arm: usize,
-    pub(super) has_descriptors: bool,
+    /// If something outside the loop may end the wait.
+    pub(super) external: Option<Reason>,
     /// An arm has become ready in `prepare`.
     pub(super) must_look_again: bool,
 }
@@ -71,12 +79,7 @@ pub(crate) struct Plan {
 impl Plan {
     #[inline(always)]
     pub(super) fn new() -> Self {
-        Self {
-            timeout: Timeout::Never,
-            timed_arm: 0,
-            has_descriptors: false,
-            must_look_again: false,
-        }
+        Self { timeout: Timeout::Never, timed_arm: 0, external: None, must_look_again: false }
     }
 
     #[inline]

@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use nix::errno::Errno;
 use nix::sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags, EpollOp, EpollTimeout};
 
-use super::limits;
 use super::poll::Events;
+use super::{fork, limits};
 
 /// When a registration reports.
 #[derive(Clone, Copy)]
@@ -72,17 +72,18 @@ impl Epoll {
             Err(Errno::EEXIST) => attempt(Registered::SameFile),
             result => result,
         };
-        result.map_err(|errno| match errno {
-            Errno::ENOSPC => limits::reached(
-                "cannot watch another descriptor: raise the sysctl fs.epoll.max_user_watches",
-                errno,
-            ),
-            Errno::EPERM => io::Error::new(
-                io::ErrorKind::Unsupported,
-                "epoll cannot watch this kind of file (regular files are always ready)",
-            ),
-            _ => errno.into(),
-        })
+        result.map_err(explain)
+    }
+
+    /// Has each edge of `fd` end a wait, with an event whose token has a negative number.
+    pub(crate) fn wake_on_edges_of(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        let event = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, u64::MAX);
+        self.0.add(fd, event).map_err(explain)
+    }
+
+    /// Puts a new, empty instance under the same number.
+    pub(crate) fn renew(&self) -> io::Result<()> {
+        fork::replace_file(self.as_fd(), Self::new()?.0.0)
     }
 
     pub(crate) fn wait(&self, batch: &mut [EpollEvent], wait: EpollTimeout) -> io::Result<usize> {
@@ -106,4 +107,18 @@ impl AsFd for Epoll {
 pub(crate) fn decode(event: &EpollEvent) -> (Token, Events) {
     let token = Token { fd: event.data() as RawFd, generation: (event.data() >> 32) as u32 };
     (token, Events::from_bits_retain(event.events().bits() as u16))
+}
+
+fn explain(errno: Errno) -> io::Error {
+    match errno {
+        Errno::ENOSPC => limits::reached(
+            "cannot watch another descriptor: raise the sysctl fs.epoll.max_user_watches",
+            errno,
+        ),
+        Errno::EPERM => io::Error::new(
+            io::ErrorKind::Unsupported,
+            "epoll cannot watch this kind of file (regular files are always ready)",
+        ),
+        _ => errno.into(),
+    }
 }

@@ -43,3 +43,16 @@ pub(crate) fn explain_open(error: io::Error) -> io::Error {
         _ => error,
     }
 }
+
+/// Explains the failure to start a thread or a process, if a limit caused it.
+#[cold]
+pub(crate) fn explain_thread(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        Some(libc::EAGAIN) => reached(
+            "cannot start another thread or process: raise RLIMIT_NPROC (`ulimit -u`) or the \
+             cgroup's pids.max, or free memory",
+            error,
+        ),
+        _ => error,
+    }
+}

@@ -2,9 +2,12 @@
 
 pub(crate) mod cpu;
 pub(crate) mod epoll;
+pub(crate) mod eventfd;
 pub(crate) mod fault;
+pub(crate) mod fork;
 pub(crate) mod limits;
 pub(crate) mod memory;
 pub(crate) mod poll;
+pub(crate) mod process;
 pub(crate) mod socket;
 pub(crate) mod thread_state;

@@ -78,7 +78,7 @@ pub fn spawn<T: 'static>(f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
 
 #[cold]
 #[track_caller]
-pub(super) fn cannot_spawn(error: io::Error) -> ! {
+pub(crate) fn cannot_spawn(error: io::Error) -> ! {
     panic!("cannot spawn a task: {error}")
 }
 

@@ -1,16 +1,19 @@
 //! Waiting for a task's result.
 
 use std::any::Any;
+use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
+use std::task::{Context, Poll};
 use std::{error, fmt, io};
 
-use crate::coroutine::{Outcome, Panic, Place, Reason, Record};
+use crate::coroutine::{Outcome, Panic, Place, Reason};
 use crate::event_loop::{self, Cancelled, Site, wait_or_abandon};
 use crate::time::Timeout;
 
 /// The right to a task's result. Dropping it detaches the task, which runs on.
 ///
-/// It stays on the task's thread:
+/// Async code on the same thread can await it, while something turns the loop. It stays on the
+/// task's thread:
 ///
 /// ```compile_fail,E0277
 /// let task = coloop::spawn(|| ());
@@ -51,7 +54,7 @@ impl<T> JoinHandle<T> {
     #[track_caller]
     pub fn join(self) -> Result<T, JoinError> {
         _ = self.wait();
-        self.0.take().ok_or_else(|| JoinError::of(self.0.record()))
+        self.take_result()
     }
 
     /// Waits for the task to end, and keeps the handle. Unlike with [`join`](Self::join), the
@@ -87,6 +90,11 @@ impl<T> JoinHandle<T> {
         }
     }
 
+    #[inline(always)]
+    fn take_result(&self) -> Result<T, JoinError> {
+        self.0.take().ok_or_else(|| JoinError::new(self.0.record().take_panic()))
+    }
+
     /// Where to be notified of the task's end.
     #[inline(always)]
     pub(crate) fn place(&self) -> Place<'_> {
@@ -115,6 +123,23 @@ impl<T> JoinHandle<T> {
     }
 }
 
+impl<T> Future for JoinHandle<T> {
+    type Output = Result<T, JoinError>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        // Cloning is the user's code, so it comes before the look.
+        let waker = context.waker().clone();
+        if self.is_finished() {
+            return Poll::Ready(self.take_result());
+        }
+        self.0.record().wake_at_end(waker);
+        Poll::Pending
+    }
+}
+
+/// The result is never pinned.
+impl<T> Unpin for JoinHandle<T> {}
+
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "JoinHandle({}: {:?})", self.0.record(), self.0.record().status())
@@ -129,8 +154,8 @@ pub struct JoinError {
 
 impl JoinError {
     #[cold]
-    fn of(task: &Record) -> Self {
-        Self { panic: task.take_panic().map(|panic| Box::new(Mutex::new(panic))) }
+    pub(crate) fn new(panic: Option<Panic>) -> Self {
+        Self { panic: panic.map(|panic| Box::new(Mutex::new(panic))) }
     }
 
     /// Whether the task panicked.

@@ -17,7 +17,12 @@ pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Resu
     let turner = Turner::claim("run")?;
     coroutine::create_borrowing(options, f, |main| {
         event_loop::schedule(main.record());
-        let has_ended = || main.record().status().has_ended();
+        let has_ended = || {
+            if turner.take_stop_request() {
+                main.record().cancel();
+            }
+            main.record().status().has_ended()
+        };
         let driven = panic::catch_unwind(AssertUnwindSafe(|| turner.turn_until(has_ended)));
         if cfg!(panic = "abort")
             && let Ok(Err(error)) = &driven
@@ -45,6 +50,7 @@ pub(super) fn run_to_end<T>(options: Options, f: impl FnOnce() -> T) -> io::Resu
 fn drain(turner: &Turner) -> io::Result<()> {
     let mut deadline = None;
     loop {
+        turner.end_handles();
         let tasks = live_tasks();
         if tasks.is_empty() || deadline.is_some_and(|deadline| Moment::now() >= deadline) {
             return Ok(());

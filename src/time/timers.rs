@@ -38,9 +38,9 @@ impl Alarm {
         self.phase.get() != Phase::Off
     }
 
-    /// Whether it has been stamped, and its deadline has come even if its tick has not.
-    pub(crate) fn is_due(&self, now: Moment) -> bool {
-        self.phase.get() == Phase::InWheel && self.nanos.get() <= now.0
+    /// If it has been stamped and has not expired. That may have come although its tick has not.
+    pub(crate) fn deadline(&self) -> Option<Moment> {
+        (self.phase.get() == Phase::InWheel).then(|| Moment(self.nanos.get()))
     }
 }
 

@@ -100,6 +100,8 @@ fn running_out_of_descriptors_names_the_limit_and_loses_no_connection() {
         assert_names_the_limit(EventLoop::current());
         assert_names_the_limit(Builder::new().run(|| ()));
         files.pop();
+        assert_names_the_limit(EventLoop::current());
+        files.pop();
         run(|| {
             assert_names_the_limit(TcpListener::bind("127.0.0.1:0"));
             assert_names_the_limit(TcpStream::connect(address));

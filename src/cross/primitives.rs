@@ -1,0 +1,6 @@
+//! What the protocols are built from. `tests/loom.rs` puts loom's versions in its place.
+
+pub(super) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+pub(super) use std::sync::{Mutex, MutexGuard};
+
+pub(super) use crate::sys::fork::{Generation, PerProcess};

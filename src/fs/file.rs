@@ -1,0 +1,225 @@
+//! An open file, and what becomes of an operation whose caller is cancelled halfway.
+//!
+//! | Cancelled while a thread does its | The call | And the next one |
+//! |---|---|---|
+//! | read | fails | gets the bytes, or seeks back over them |
+//! | write | succeeds | waits for it, and reports its error |
+//! | seek | fails; the thread only measures | waits for it |
+
+use std::collections::VecDeque;
+use std::fs::{self, Metadata, OpenOptions};
+use std::io::{self, IoSliceMut, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::io::{ReadWriteFlags, preadv2};
+
+use crate::event_loop::{Cost, begin_operation, is_cancellable};
+use crate::remote::{BlockingPool, JoinHandle, unblock};
+use crate::sys::limits::explain_open;
+
+/// Copying this much takes well under a quantum.
+const MOST_AT_ONCE: usize = 512 << 10;
+
+/// As [`std::fs::File`]. It is `Send`, and belongs to no loop.
+///
+/// A read of data that is in the page cache needs no other thread. Every other call does, so put a
+/// [`BufWriter`](io::BufWriter) in front of small writes.
+///
+/// A write that is under way when its caller is cancelled counts as done. If it then fails, the
+/// next read, write, seek, `flush` or sync says so.
+#[derive(Debug)]
+pub struct File {
+    file: Arc<fs::File>,
+    /// An operation that has outlived its call.
+    left_over: Option<JoinHandle<io::Result<Done>>>,
+    /// Bytes before the file's own position that the user has yet to read.
+    unread: VecDeque<u8>,
+}
+
+#[derive(Debug)]
+enum Done {
+    Read(io::Result<Vec<u8>>),
+    Measured(io::Result<u64>),
+    Written,
+}
+
+impl File {
+    /// Opens a file for reading.
+    #[track_caller]
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        Self::open_with(OpenOptions::new().read(true), path)
+    }
+
+    /// Opens a file for writing. It is created, or else emptied.
+    #[track_caller]
+    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
+        Self::open_with(OpenOptions::new().write(true).create(true).truncate(true), path)
+    }
+
+    /// As [`OpenOptions::open`].
+    #[track_caller]
+    pub fn open_with(options: &OpenOptions, path: impl AsRef<Path>) -> io::Result<Self> {
+        let (options, path) = (options.clone(), path.as_ref().to_owned());
+        unblock(move || options.open(path)).map(Self::from_std).map_err(explain_open)
+    }
+
+    /// Takes over a file of std's.
+    pub fn from_std(file: fs::File) -> Self {
+        Self { file: Arc::new(file), left_over: None, unread: VecDeque::new() }
+    }
+
+    /// Turns this into a file of std's, at the same position.
+    #[track_caller]
+    pub fn into_std(mut self) -> io::Result<fs::File> {
+        self.rewind_unread()?;
+        // A worker may not have let go of it yet.
+        Arc::try_unwrap(self.file).or_else(|shared| shared.try_clone().map_err(explain_open))
+    }
+
+    /// As [`std::fs::File::metadata`].
+    #[track_caller]
+    pub fn metadata(&mut self) -> io::Result<Metadata> {
+        self.call(fs::File::metadata)
+    }
+
+    /// As [`std::fs::File::set_len`].
+    #[track_caller]
+    pub fn set_len(&mut self, len: u64) -> io::Result<()> {
+        self.rewind_unread()?;
+        self.call(move |file| file.set_len(len))
+    }
+
+    /// As [`std::fs::File::sync_all`].
+    #[track_caller]
+    pub fn sync_all(&mut self) -> io::Result<()> {
+        self.call(fs::File::sync_all)
+    }
+
+    /// As [`std::fs::File::sync_data`].
+    #[track_caller]
+    pub fn sync_data(&mut self) -> io::Result<()> {
+        self.call(fs::File::sync_data)
+    }
+
+    #[track_caller]
+    fn call<T: Send + 'static>(
+        &mut self,
+        f: impl FnOnce(&fs::File) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        self.settle()?;
+        let file = Arc::clone(&self.file);
+        unblock(move || f(&file))
+    }
+
+    /// Runs `f` on the pool. If the caller is cancelled after it has started, it is left over.
+    #[track_caller]
+    fn start(
+        &mut self,
+        f: impl FnOnce(&fs::File) -> io::Result<Done> + Send + 'static,
+    ) -> io::Result<Done> {
+        let file = Arc::clone(&self.file);
+        let job = self.left_over.insert(BlockingPool::global().spawn(move || f(&file))?);
+        if let Err(cancelled) = job.wait() {
+            self.left_over.take_if(|job| job.withdraw());
+            return Err(cancelled.into());
+        }
+        self.left_over.take().expect("it has just been set").join()?
+    }
+
+    /// Begins every operation: waits for what is left over, and keeps what that has read.
+    #[track_caller]
+    fn settle(&mut self) -> io::Result<()> {
+        begin_operation(Cost::SystemCall)?;
+        if let Some(job) = &self.left_over {
+            job.wait()?;
+        }
+        if let Some(job) = self.left_over.take()
+            && let Done::Read(Ok(bytes)) = job.join()??
+        {
+            self.unread = bytes.into();
+        }
+        Ok(())
+    }
+
+    /// Makes the file's own position the user's. A pipe has none, and keeps its unread bytes.
+    #[track_caller]
+    fn rewind_unread(&mut self) -> io::Result<()> {
+        self.settle()?;
+        if !self.unread.is_empty() {
+            match (&*self.file).seek_relative(-(self.unread.len() as i64)) {
+                Ok(()) => self.unread.clear(),
+                Err(error) if error.kind() == io::ErrorKind::NotSeekable => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Read for File {
+    #[track_caller]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.settle()?;
+        if !self.unread.is_empty() || buffer.is_empty() {
+            return self.unread.read(buffer);
+        }
+        if !is_cancellable() {
+            return (&*self.file).read(buffer);
+        }
+        let room = buffer.len().min(MOST_AT_ONCE);
+        let slices = &mut [IoSliceMut::new(&mut buffer[..room])];
+        // Linux 5.9 and 5.10 can give zero before the end, so only a thread may report the end.
+        if let Ok(len @ 1..) = preadv2(&*self.file, slices, u64::MAX, ReadWriteFlags::NOWAIT) {
+            return Ok(len);
+        }
+        let read = move |mut file: &fs::File| {
+            let mut bytes = vec![0; room];
+            let result = file.read(&mut bytes).map(|len| bytes.truncate(len));
+            Ok(Done::Read(result.map(|()| bytes)))
+        };
+        let Done::Read(bytes) = self.start(read)? else { unreachable!("the job reads") };
+        bytes?.as_slice().read(buffer)
+    }
+}
+
+impl Write for File {
+    #[track_caller]
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.rewind_unread()?;
+        if !is_cancellable() {
+            return (&*self.file).write(data);
+        }
+        let data = data[..data.len().min(MOST_AT_ONCE)].to_vec();
+        let len = data.len();
+        match self.start(move |mut file| file.write_all(&data).map(|()| Done::Written)) {
+            Err(error) if self.left_over.is_none() => Err(error),
+            _ => Ok(len),
+        }
+    }
+
+    #[track_caller]
+    fn flush(&mut self) -> io::Result<()> {
+        self.settle()
+    }
+}
+
+impl Seek for File {
+    #[track_caller]
+    fn seek(&mut self, mut target: SeekFrom) -> io::Result<u64> {
+        self.rewind_unread()?;
+        // Only finding the end can block.
+        if matches!(target, SeekFrom::End(_)) && is_cancellable() {
+            let measure = move |mut file: &fs::File| {
+                let before = file.stream_position()?;
+                let position = file.seek(target);
+                file.seek(SeekFrom::Start(before)).map(|_| Done::Measured(position))
+            };
+            let Done::Measured(position) = self.start(measure)? else {
+                unreachable!("the job measures")
+            };
+            target = SeekFrom::Start(position?);
+        }
+        (&*self.file).seek(target)
+    }
+}

@@ -1,0 +1,174 @@
+//! Blocking-style I/O on any descriptor: pipes, terminals, eventfds and the like.
+
+use std::ops::Deref;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::{fmt, io};
+
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+
+use crate::event_loop::{Operation, Source, timeout_methods};
+
+/// Makes the reads and writes of a descriptor suspend only the calling coroutine. Outside a
+/// coroutine they block the thread.
+///
+/// It sets `O_NONBLOCK`, and clears it again when it is dropped if it was not set before. Every
+/// duplicate of the descriptor shares that flag, in other processes too: on a terminal, adapting
+/// stdin makes stdout non-blocking as well, so adapt both.
+///
+/// [`Read`](io::Read) and [`Write`](io::Write), which `&Adapter` has too, use the descriptor itself
+/// and bypass any buffer in `T`. Regular files are always ready and would block the loop; use
+/// [`fs`](crate::fs) for those.
+///
+/// ```
+/// use std::io::{self, Write};
+/// use coloop::io::Adapter;
+///
+/// coloop::run(|| {
+///     let (reader, writer) = io::pipe()?;
+///     let mut writer = Adapter::new(writer)?;
+///     coloop::spawn(move || writer.write_all(&[b'x'; 1 << 20]));
+///     assert_eq!(io::copy(&mut Adapter::new(reader)?, &mut io::sink())?, 1 << 20);
+///     Ok::<(), io::Error>(())
+/// })?;
+/// # Ok::<(), io::Error>(())
+/// ```
+#[doc(alias = "AsyncFd", alias = "CoIo")]
+pub struct Adapter<T: AsFd>(Adapted<T>);
+
+struct Adapted<T: AsFd> {
+    /// `None` only after `into_inner`.
+    source: Option<Source<T>>,
+    was_blocking: bool,
+}
+
+impl<T: AsFd> Adapter<T> {
+    /// Adapts `file`, which must keep to one descriptor.
+    ///
+    /// # Errors
+    ///
+    /// If the descriptor cannot be made non-blocking.
+    pub fn new(file: T) -> io::Result<Self> {
+        let was_blocking = !set_nonblocking(file.as_fd(), true)?;
+        Ok(Self(Adapted { source: Some(Source::opaque(file)), was_blocking }))
+    }
+
+    /// The file.
+    pub fn get_ref(&self) -> &T {
+        self.0.file()
+    }
+
+    /// The file, as blocking as it was before.
+    pub fn into_inner(mut self) -> T {
+        self.0.restore();
+        self.0.source.take().expect("it is taken only here").into_inner()
+    }
+
+    /// Calls `attempt` until it returns anything but [`WouldBlock`](io::ErrorKind::WouldBlock) or
+    /// [`Interrupted`](io::ErrorKind::Interrupted), and in between waits for input.
+    ///
+    /// `attempt` may return `WouldBlock` only after the descriptor has: the wait is for *new*
+    /// input. This is how to make a call that we do not wrap, such as `recvmsg` on a socket.
+    ///
+    /// # Errors
+    ///
+    /// Those of `attempt`, [`TimedOut`](io::ErrorKind::TimedOut), and `ECANCELED`.
+    #[inline]
+    #[track_caller]
+    pub fn read_with<R>(&self, mut attempt: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.0.perform(Operation::Read, |_| attempt(self.get_ref()))
+    }
+
+    /// As [`read_with`](Self::read_with), and waits for room to write.
+    #[inline]
+    #[track_caller]
+    pub fn write_with<R>(&self, mut attempt: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
+        self.0.perform(Operation::Write, |_| attempt(self.get_ref()))
+    }
+
+    timeout_methods!();
+}
+
+/// Returns whether it was set before.
+fn set_nonblocking(fd: BorrowedFd<'_>, nonblocking: bool) -> io::Result<bool> {
+    let before = fcntl_getfl(fd)?;
+    let mut flags = before;
+    flags.set(OFlags::NONBLOCK, nonblocking);
+    fcntl_setfl(fd, flags)?;
+    Ok(before.contains(OFlags::NONBLOCK))
+}
+
+impl<T: AsFd> Adapted<T> {
+    fn restore(&self) {
+        if let Some(source) = self.source.as_ref().filter(|_| self.was_blocking) {
+            // It has worked on this descriptor before.
+            _ = set_nonblocking(source.lend(), false);
+        }
+    }
+}
+
+impl<T: AsFd> Deref for Adapted<T> {
+    type Target = Source<T>;
+
+    #[inline]
+    fn deref(&self) -> &Source<T> {
+        self.source.as_ref().expect("only `into_inner` takes it")
+    }
+}
+
+impl<T: AsFd> Drop for Adapted<T> {
+    fn drop(&mut self) {
+        self.restore();
+    }
+}
+
+macro_rules! impl_transfers {
+    ($($adapter:ty),+) => {$(
+        impl<T: AsFd> io::Read for $adapter {
+            #[track_caller]
+            fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+                self.read_with(|file| Ok(rustix::io::read(file, &mut *buffer)?))
+            }
+
+            #[track_caller]
+            fn read_vectored(&mut self, buffers: &mut [io::IoSliceMut<'_>]) -> io::Result<usize> {
+                self.read_with(|file| Ok(rustix::io::readv(file, buffers)?))
+            }
+        }
+
+        impl<T: AsFd> io::Write for $adapter {
+            #[track_caller]
+            fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+                self.write_with(|file| Ok(rustix::io::write(file, data)?))
+            }
+
+            #[track_caller]
+            fn write_vectored(&mut self, data: &[io::IoSlice<'_>]) -> io::Result<usize> {
+                self.write_with(|file| Ok(rustix::io::writev(file, data)?))
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+    )+};
+}
+
+impl_transfers!(Adapter<T>, &Adapter<T>);
+
+impl<T: AsFd> AsFd for Adapter<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.lend()
+    }
+}
+
+impl<T: AsFd> AsRawFd for Adapter<T> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}
+
+impl<T: AsFd + fmt::Debug> fmt::Debug for Adapter<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Adapter").field(self.get_ref()).finish()
+    }
+}
