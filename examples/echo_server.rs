@@ -9,7 +9,6 @@ mod common;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::process::ExitCode;
-use std::time::Duration;
 use std::{env, io};
 
 use coloop::net::{TcpListener, TcpStream};
@@ -22,23 +21,11 @@ fn main() -> ExitCode {
             .map_err(|error| format!("cannot listen on {address}: {error}"))?;
         println!("listening on {}", listener.local_addr()?);
 
-        coloop::spawn(move || accept_all(&listener));
+        let start = |stream| coloop::Builder::new().spawn(move || echo(stream));
+        coloop::spawn(move || common::accept_each(&listener, start));
         // A real server would do its periodic work in this tick, and break to stop.
         match coloop::co_eventloop(|| ControlFlow::<Infallible>::Continue(()))? {}
     })
-}
-
-fn accept_all(listener: &TcpListener) -> Result<(), coloop::Cancelled> {
-    loop {
-        let serving = listener
-            .accept()
-            .and_then(|(stream, _)| coloop::Builder::new().spawn(move || echo(stream)));
-        if let Err(error) = serving {
-            // Most likely out of descriptors or memory, until some client leaves.
-            eprintln!("cannot take a connection: {error}");
-            coloop::sleep(Duration::from_millis(100))?;
-        }
-    }
 }
 
 fn echo(stream: TcpStream) -> io::Result<u64> {
