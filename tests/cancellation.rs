@@ -9,11 +9,14 @@ use std::rc::Rc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use coloop::net::TcpListener;
+use coloop::io::Adapter;
+use coloop::net::{TcpListener, UdpSocket, UnixDatagram, UnixStream};
+use coloop::process::Command;
+use coloop::signal::Signals;
 use coloop::sync::{self, Condvar, Mutex, RecvError, RwLock, Semaphore, SendError, WaitGroup};
 use coloop::{
     CancelScope, Cancelled, Elapsed, Events, Item, PollFd, checkpoint, co_create, co_poll,
-    co_resume, run, scope, select, shield, sleep, spawn, timeout, timeout_at, yield_now,
+    co_resume, remote, run, scope, select, shield, sleep, spawn, timeout, timeout_at, yield_now,
 };
 use support::*;
 
@@ -25,6 +28,14 @@ fn for_every_wait(f: impl Fn(&str, &dyn Fn() -> io::Result<()>)) {
     let _held = (mutex.try_lock(), lock.try_write(), group.add());
     let ((sender, _idle), (_silent, receiver)) = (sync::channel(0), sync::channel::<()>(1));
     let task = spawn(|| sleep(LONG));
+    let (udp, (unix, _far)) =
+        (UdpSocket::bind("127.0.0.1:0").unwrap(), UnixStream::pair().unwrap());
+    let (local, (datagrams, _full)) = (unix_listener(), UnixDatagram::pair().unwrap());
+    let (adapter, signals) = (Adapter::new(&pipe).unwrap(), Signals::new([]).unwrap());
+    let ((far_sender, _full), (_empty, far_receiver)) =
+        (remote::channel(1), remote::channel::<()>(1));
+    far_sender.try_send(()).unwrap();
+    let job = coloop::spawn_blocking(with!(far_receiver => move || far_receiver.recv()));
 
     f("sleep", &|| Ok(sleep(LONG)?));
     f("sleep_until", &|| Ok(coloop::sleep_until(Instant::now() + LONG)?));
@@ -45,6 +56,23 @@ fn for_every_wait(f: impl Fn(&str, &dyn Fn() -> io::Result<()>)) {
     f("send", &|| Ok(sender.send(())?));
     f("recv", &|| Ok(receiver.recv()?));
     f("select", &|| Ok(select::wait((select::recv(&receiver), select::after(LONG))).map(drop)?));
+    f("udp", &|| udp.recv_from(&mut [0]).map(drop));
+    f("unix accept", &|| local.accept().map(drop));
+    f("unix read", &|| (&unix).read_exact(&mut [0]));
+    f("unix write", &|| io::copy(&mut io::repeat(0), &mut &unix).map(drop));
+    f("datagram recv", &|| datagrams.recv(&mut [0]).map(drop));
+    f("datagram send", &|| loop {
+        datagrams.send(&[0; 1000])?;
+    });
+    f("adapter", &|| (&adapter).read_exact(&mut [0]));
+    f("signal", &|| Ok(signals.recv().map(drop)?));
+    f("status", &|| Command::new("sleep").arg("100").status().map(drop));
+    f("output", &|| Command::new("sleep").arg("100").output().map(drop));
+    f("future", &|| Ok(coloop::block_on(std::future::pending())?));
+    f("blocking job", &|| Ok(job.wait()?));
+    f("remote send", &|| Ok(far_sender.send(())?));
+    f("remote recv", &|| Ok(far_receiver.recv()?));
+    f("remote select", &|| Ok(select::wait(select::remote::recv(&far_receiver)).map(drop)?));
     f("checkpoint", &|| loop {
         checkpoint()?
     });

@@ -1,7 +1,7 @@
 //! The protocols between threads. Nothing here knows of coroutines or of the event loop: whoever
 //! waits is a [`Waker`](std::task::Waker) or a [`Bell`].
 //!
-//! `tests/loom.rs` compiles the lock-step parts against loom, so those import only from each other
+//! `tests/loom` compiles the lock-step parts against loom, so those import only from each other
 //! and from `primitives`.
 
 mod doorbell;

@@ -1,4 +1,4 @@
-//! What the protocols are built from. `tests/loom.rs` puts loom's versions in its place.
+//! What the protocols are built from. `tests/loom` puts loom's versions in its place.
 
 pub(super) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 pub(super) use std::sync::{Mutex, MutexGuard};

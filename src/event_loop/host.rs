@@ -15,21 +15,29 @@ pub(super) struct Host {
     pub(super) is_present: Cell<bool>,
     /// By when the host will turn the loop anyway.
     deadline: Cell<Option<Moment>>,
+    /// Whether the descriptor has been made readable, since the host was told, and since the last turn.
+    pub(super) is_alerted: Cell<bool>,
 }
 
 impl Host {
     pub(super) const fn new() -> Self {
-        Self { is_present: Cell::new(false), deadline: Cell::new(None) }
+        Self {
+            is_present: Cell::new(false),
+            deadline: Cell::new(None),
+            is_alerted: Cell::new(false),
+        }
     }
 
     pub(super) fn note_told(&self, deadline: Option<Moment>) {
         self.deadline.set(deadline);
+        self.is_alerted.set(false);
     }
 
     /// Wakes the host if it would sleep past `due`.
     pub(super) fn alert(&self, poller: &Poller, due: Option<Moment>) {
-        if due.is_some_and(|due| self.deadline.get().is_none_or(|told| due < told)) {
-            self.deadline.set(Some(Moment::PAST));
+        if due.is_some_and(|due| self.deadline.get().is_none_or(|told| due < told))
+            && !self.is_alerted.replace(true)
+        {
             poller.doorbell.bell.sound();
         }
     }

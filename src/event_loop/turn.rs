@@ -34,6 +34,7 @@ impl Turner {
             }
             let poller = scheduler.reactor.poller()?;
             run_queue::on_first_push(None);
+            scheduler.host.is_alerted.set(false);
             scheduler.is_claimed.set(true);
             Ok(Self { poller })
         })

@@ -4,14 +4,19 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::fmt::{Debug, Display};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::SocketAddr;
 use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
 use std::process::{self, Command, Output};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use coloop::net::{TcpListener, TcpStream};
+use coloop::net::{TcpListener, TcpStream, UnixListener};
 use coloop::{Builder, Coroutine, EventLoop, JoinHandle, SharedStacks};
+use nix::sys::resource::{Resource, UsageWho, getrusage, setrlimit};
 
 pub const MS: Duration = Duration::from_millis(1);
 /// A timeout that must not expire.
@@ -95,6 +100,65 @@ pub fn spawn_shared<T: 'static>(
 pub fn pair() -> (TcpStream, TcpStream) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0)
+}
+
+/// A name that no other test and no other process has.
+fn unique_name() -> String {
+    static NAMED: AtomicUsize = AtomicUsize::new(0);
+    format!("coloop-test-{}-{}", process::id(), NAMED.fetch_add(1, Relaxed))
+}
+
+pub fn unix_address() -> SocketAddr {
+    SocketAddr::from_abstract_name(unique_name()).unwrap()
+}
+
+pub fn unix_listener() -> UnixListener {
+    UnixListener::bind_addr(&unix_address()).unwrap()
+}
+
+/// A new directory, which is removed with this.
+pub struct Scratch(pub PathBuf);
+
+impl Scratch {
+    pub fn new() -> Self {
+        let path = env::temp_dir().join(unique_name());
+        std::fs::create_dir(&path).unwrap();
+        Self(path)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        std::fs::remove_dir_all(&self.0).unwrap();
+    }
+}
+
+/// For what another thread or process is sure to bring about.
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    while !holds() {
+        coloop::sleep(MS).unwrap();
+    }
+}
+
+/// A listener whose backlog is full, so that it answers nobody, and what fills it.
+pub fn black_hole() -> (std::net::SocketAddr, impl Sized) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    socket2::SockRef::from(&listener).listen(0).unwrap();
+    let address = listener.local_addr().unwrap();
+    let filler = std::net::TcpStream::connect(address).unwrap();
+    coloop::co_poll(&mut [coloop::PollFd::new(&listener, coloop::Events::IN)], None).unwrap();
+    (address, (listener, filler))
+}
+
+/// Opens descriptors until there is none left. Only for a test in its own process.
+pub fn use_up_descriptors() -> Vec<std::fs::File> {
+    setrlimit(Resource::RLIMIT_NOFILE, 64, 64).unwrap();
+    std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect()
+}
+
+/// How often the calling thread has gone to sleep.
+pub fn sleeps() -> i64 {
+    getrusage(UsageWho::RUSAGE_THREAD).unwrap().voluntary_context_switches()
 }
 
 pub fn turn_once() {
