@@ -11,10 +11,11 @@ use nix::unistd::Pid;
 
 use crate::Result;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Core {
     Measured,
     Client,
+    Both,
 }
 
 static ALLOWED: LazyLock<Vec<usize>> = LazyLock::new(|| {
@@ -25,10 +26,12 @@ static ALLOWED: LazyLock<Vec<usize>> = LazyLock::new(|| {
 /// Threads and processes that the caller starts inherit the core.
 fn pin_to(core: Core) -> Result {
     let mut set = CpuSet::new();
-    set.set(match core {
-        Core::Measured => ALLOWED[ALLOWED.len() - 1],
-        Core::Client => ALLOWED[0],
-    })?;
+    if core != Core::Client {
+        set.set(ALLOWED[ALLOWED.len() - 1])?;
+    }
+    if core != Core::Measured {
+        set.set(ALLOWED[0])?;
+    }
     Ok(sched_setaffinity(Pid::this(), &set)?)
 }
 
@@ -36,6 +39,14 @@ pub fn prepare() -> Result {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     pin_to(Core::Measured)
+}
+
+/// Calls `f`, and has it and whatever it starts run on `core`.
+pub fn on_core<T>(core: Core, f: impl FnOnce() -> T) -> T {
+    pin_to(core).expect("the core is allowed");
+    let value = f();
+    pin_to(Core::Measured).expect("the core is allowed");
+    value
 }
 
 pub struct Child {
@@ -48,16 +59,20 @@ impl Child {
     pub fn start(core: Core, wrapper: &[&str], args: &[&str]) -> Result<Self> {
         let this = env::current_exe()?.to_string_lossy().into_owned();
         let words = [wrapper, &[&this], args].concat();
-        pin_to(core)?;
-        let process = Command::new(words[0])
-            .args(&words[1..])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn();
-        pin_to(Core::Measured)?;
+        let process = on_core(core, || {
+            Command::new(words[0])
+                .args(&words[1..])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+        });
         let mut process = process.map_err(|error| format!("cannot run {}: {error}", words[0]))?;
         let answers = BufReader::new(process.stdout.take().expect("stdout is piped"));
         Ok(Self { process, answers })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     pub fn answer<T: FromStr>(&mut self) -> Result<T> {

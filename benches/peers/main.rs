@@ -7,14 +7,16 @@
 mod allocations;
 mod child;
 mod contention;
-mod echo;
+mod files;
 mod hand_offs;
 mod measure;
 mod memory;
 mod report;
 mod scopes;
 mod select;
+mod serving;
 mod switching;
+mod threads;
 mod timers;
 
 use std::env;
@@ -23,15 +25,19 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 type Section = (&'static str, fn() -> Result);
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: [Section; 13] = [
     ("switching", switching::run),
     ("hand-offs", hand_offs::run),
     ("contention", contention::run),
     ("select", select::run),
     ("scopes", scopes::run),
     ("timers", timers::run),
-    ("echo", echo::rates),
-    ("cost", echo::cost::run),
+    ("threads", threads::run),
+    ("files", files::run),
+    ("echo", serving::rates::echo),
+    ("io", serving::rates::other_io),
+    ("http", serving::wrk::run),
+    ("cost", serving::cost::run),
     ("memory", memory::run),
 ];
 
@@ -42,8 +48,9 @@ fn main() -> Result {
 
     // Measurements that need a process of their own run this program again.
     match args[..] {
-        ["--echo-server", runtime] => return echo::serve(runtime),
-        ["--echo-client", address, connections] => return echo::load(address, connections),
+        ["--server", runtime, service] => return serving::serve(runtime, service),
+        ["--client", ref load @ ..] => return serving::load(load.try_into()?),
+        ["--handler", requests] => return serving::cost::call_handler(requests),
         ["--sleepers", runtime, count] => return memory::hold(runtime, count),
         _ => {}
     }

@@ -44,3 +44,9 @@ pub fn spawn_on_may<T: Send + 'static>(
 pub fn on_may<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> T {
     spawn_on_may(f).join().unwrap()
 }
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
