@@ -12,6 +12,10 @@ pub enum Target {
     AtLeast(f64),
 }
 
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
+}
+
 /// One kind of work, and a figure for each contender. coloop's comes first.
 #[must_use]
 pub struct Row {
@@ -52,6 +56,11 @@ impl Row {
         self.note("coloop", ours, Some(target))
     }
 
+    /// For a target that is not about one figure.
+    pub fn with_verdict(self, target: &str, is_met: bool) -> Self {
+        self.note(&format!("(target {target}: {})", verdict(is_met)), f64::NAN, None)
+    }
+
     pub fn print(self) {
         let figures = self.figures.iter().map(|(name, figure)| match figure {
             ..10.0 => format!("{name} {figure:.3}"),
@@ -62,7 +71,6 @@ impl Row {
     }
 
     fn note(mut self, text: &str, value: f64, target: Option<Target>) -> Self {
-        let verdict = |is_met: bool| if is_met { "met" } else { "MISSED" };
         let target = match target {
             Some(Target::AtMost(most)) => {
                 format!(" (target <= {most}: {})", verdict(value <= most))

@@ -8,9 +8,9 @@
 //! wake it: each message wakes one receiver, and each freed place one sender.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::sync::PoisonError;
 use std::task::Waker;
+use std::{hint, mem};
 
 use super::listener::{Condition, Ticket, Waiters};
 use super::primitives::{Mutex, MutexGuard};
@@ -82,10 +82,10 @@ impl<T> Queue<T> {
     #[inline]
     pub(crate) fn try_recv(&self) -> Result<T, Refusal> {
         let mut front = self.front();
-        let message = match front.messages.pop_front() {
-            Some(message) => message,
-            None => self.refill(&mut front)?,
-        };
+        if front.messages.is_empty() {
+            front = self.refill(front)?;
+        }
+        let message = front.messages.pop_front().expect("it is not empty");
         let sender = front.senders.take_first();
         drop(front);
         sender.into_iter().for_each(Waker::wake);
@@ -116,16 +116,29 @@ impl<T> Queue<T> {
         [mem::take(&mut front.messages), mem::take(&mut back.messages)]
     }
 
-    /// Returns the first message of the new front.
-    fn refill(&self, front: &mut Front<T>) -> Result<T, Refusal> {
-        let mut back = self.back();
-        if back.messages.is_empty() {
-            return Err(if back.is_closed { Refusal::Closed } else { Refusal::NotNow });
+    /// Returns the front with a message in it.
+    fn refill<'a>(
+        &'a self,
+        front: MutexGuard<'a, Front<T>>,
+    ) -> Result<MutexGuard<'a, Front<T>>, Refusal> {
+        let (mut front, mut back) = match self.back.0.try_lock() {
+            Ok(back) => (front, back),
+            Err(_) => {
+                // A sender is at work. Taking a few messages at a time would cost it a cache miss
+                // for each few, so it gets about a microsecond to add more.
+                drop(front);
+                (0..self.capacity.min(128) / 2).for_each(|_| hint::spin_loop());
+                self.both()
+            }
+        };
+        if front.messages.is_empty() {
+            if back.messages.is_empty() {
+                return Err(if back.is_closed { Refusal::Closed } else { Refusal::NotNow });
+            }
+            mem::swap(&mut front.messages, &mut back.messages);
+            back.known_room = self.capacity - front.messages.len();
         }
-        mem::swap(&mut front.messages, &mut back.messages);
-        back.known_room = self.capacity - front.messages.len();
-        drop(back);
-        Ok(front.messages.pop_front().expect("the back was not empty"))
+        Ok(front)
     }
 
     fn count_room(&self) -> Locked<'_, T> {

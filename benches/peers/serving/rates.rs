@@ -6,18 +6,26 @@ use crate::Result;
 use crate::measure::median;
 use crate::report::{Row, Target, heading};
 
+/// Of the bare loop's rate, of tokio's and of may's.
+const LEAST: [f64; 3] = [0.98, 1.0, 1.0];
+
 pub fn echo() -> Result {
     heading("Echo, thousands of requests a second");
     for (connections, rounds, requests) in
         [(100, 25, 5000), (1000, 25, 10_000), (10_000, 5, 50_000)]
     {
         let load = Load::new(Service::Echo, Pattern::Requests, connections);
-        compare(&format!("{connections} connections"), load, rounds, requests)?.print();
+        let targets = LEAST.map(|least| Some(Target::AtLeast(least)));
+        paired_row(
+            &format!("{connections} connections"),
+            &compare(load, rounds, requests)?,
+            targets,
+        )
+        .print();
     }
     Ok(())
 }
 
-/// The target is met by being ahead of both peers, or else within 2% of the bare loop.
 pub fn other_io() -> Result {
     use Pattern::{Churn, Requests, Stream};
     heading("Other I/O, thousands of requests a second");
@@ -34,14 +42,20 @@ pub fn other_io() -> Result {
         ("1 MiB streams, 8 connections", Load::new(Service::Stream, Stream, 8), 48),
         ("proxy, 64 bytes, 100 connections", Load::new(Service::Proxy, Requests, 100), 3000),
         ("proxy, 1 MiB, 8 connections", Load::new(Service::Proxy, Stream, 8), 48),
+        // Unlike wrk, this client is quicker than the servers.
+        ("HTTP, 100 connections", Load::new(Service::Http, Requests, 100), 3000),
+        ("HTTP, 5,000 connections", Load::new(Service::Http, Requests, 5000), 10_000),
     ] {
-        compare(work, load, 20, requests)?.print();
+        let rates = compare(load, 20, requests)?;
+        let [bare, tokio, may] = [1, 2, 3].map(|peer| ratio(&rates, peer) >= LEAST[peer - 1]);
+        let target = "ahead of both peers, or within 2% of epoll";
+        paired_row(work, &rates, [None; 3]).with_verdict(target, bare || (tokio && may)).print();
     }
     Ok(())
 }
 
 /// Short rounds of `requests` meet the same noise.
-fn compare(work: &str, load: Load, rounds: usize, requests: usize) -> Result<Row> {
+fn compare(load: Load, rounds: usize, requests: usize) -> Result<[Vec<f64>; 4]> {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut rates = SERVERS.map(|_| Vec::new());
     // Where its memory happens to lie makes a process a few percent faster or slower, so each
@@ -57,16 +71,18 @@ fn compare(work: &str, load: Load, rounds: usize, requests: usize) -> Result<Row
             }
         }
     }
-    let targets = [0.98, 1.0, 1.0].map(|least| Some(Target::AtLeast(least)));
-    Ok(paired_row(work, &rates, targets))
+    Ok(rates)
+}
+
+fn ratio(figures: &[Vec<f64>; 4], peer: usize) -> f64 {
+    median(figures[0].iter().zip(&figures[peer]).map(|(ours, theirs)| ours / theirs))
 }
 
 /// Medians of each server's figures, and of the ratios of coloop's to the others' within a round.
 pub(super) fn paired_row(work: &str, figures: &[Vec<f64>; 4], targets: [Option<Target>; 3]) -> Row {
     let names = SERVERS.map(|(name, _)| name);
     let row = Row::new(work, names.into_iter().zip(figures.clone().map(median)));
-    (1..).zip(targets).fold(row, |row, (peer, target)| {
-        let ratios = figures[0].iter().zip(&figures[peer]).map(|(ours, theirs)| ours / theirs);
-        row.with_ratio(names[peer], median(ratios), target)
-    })
+    (1..)
+        .zip(targets)
+        .fold(row, |row, (peer, target)| row.with_ratio(names[peer], ratio(figures, peer), target))
 }
