@@ -26,7 +26,10 @@
 //! | [`sync`] | channels, locks, semaphores, condition variables |
 //! | [`select!`] | the first of several waits |
 //! | [`CoroutineLocal`] | a value for each coroutine |
-//! | [`net`] | TCP |
+//! | [`net`] | TCP, UDP, Unix sockets, host names |
+//! | [`io`], [`fs`], [`process`], [`signal`] | any descriptor; files; child processes; signals |
+//! | [`spawn_blocking`], [`block_on`] | wait for blocking code; for a future |
+//! | [`remote`] | a loop on every core, handles to loops, channels between threads |
 //!
 //! | Shaped like libco | |
 //! |---|---|
@@ -45,7 +48,8 @@
 //! - **Once cancelled** it fails with [`Cancelled`], which is `ECANCELED` as an
 //!   [`io::Error`](std::io::Error), and has had no effect. So does every later one, until the
 //!   timeout or scope that was cancelled is left. One that was served first succeeds. A call that
-//!   is made of several waits, such as `write_all`, may have done a part of its work.
+//!   is made of several waits, such as `write_all`, may have done a part of its work, and
+//!   [so may](fs#cancellation) a file operation that a thread has begun.
 //! - **During a panic** it fails in the same way if it would have to suspend or turn the
 //!   loop. Coroutines that a destructor resumes or runs meanwhile are exempt.
 //! - **Timeouts** have a resolution of a millisecond and never end early. Signals do not end a
@@ -53,7 +57,7 @@
 //!
 //! # Limits of the system
 //!
-//! Running out of descriptors or mappings is an error of kind
+//! Running out of descriptors, mappings or threads is an error of kind
 //! [`QuotaExceeded`](std::io::ErrorKind::QuotaExceeded). Its message names the limit, and its
 //! [`source`](std::error::Error::source) is the operating system's error.
 //!
@@ -108,3 +112,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/cancellation.md")]
 struct CancellationPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/servers.md")]
+struct ServersPage;

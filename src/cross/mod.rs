@@ -1,8 +1,8 @@
 //! The protocols between threads. Nothing here knows of coroutines or of the event loop: whoever
 //! waits is a [`Waker`](std::task::Waker) or a [`Bell`].
 //!
-//! `tests/loom` compiles the lock-step parts against loom, so those import only from each other
-//! and from `primitives`.
+//! `tests/loom` compiles the doorbell, the mailbox, the flag, the listener, the queue and the
+//! promise against loom, so those import only from each other and from `primitives`.
 
 mod doorbell;
 mod flag;

@@ -2,7 +2,8 @@
 //! that we told it has come.
 //!
 //! Between turns, other code of the host's thread may spawn a task, wake one or set a timer, and
-//! other threads may ring. Whatever needs a turn before that deadline makes the descriptor readable.
+//! other threads may ring. Whatever needs a turn before that deadline makes the descriptor
+//! readable.
 
 use std::cell::Cell;
 
@@ -15,7 +16,8 @@ pub(super) struct Host {
     pub(super) is_present: Cell<bool>,
     /// By when the host will turn the loop anyway.
     deadline: Cell<Option<Moment>>,
-    /// Whether the descriptor has been made readable, since the host was told, and since the last turn.
+    /// Whether the descriptor has been made readable, since the host was told, and since the last
+    /// turn.
     pub(super) is_alerted: Cell<bool>,
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::reactor::Watch;
+use super::descriptor::Watch;
 use super::scheduler::{
     Callbacks, ItemRecord, Scheduler, TimerOwner, with_open_scheduler, with_scheduler,
 };

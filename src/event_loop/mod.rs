@@ -4,6 +4,7 @@ mod budget;
 mod cancelled;
 mod checkpoint;
 mod deadlock;
+mod descriptor;
 mod embed;
 mod entered;
 mod host;

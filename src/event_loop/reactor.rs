@@ -20,85 +20,17 @@ use std::rc::Rc;
 use std::{io, ptr};
 
 use nix::sys::epoll::EpollEvent;
-use slab::Slab;
 
+use super::descriptor::{Descriptor, Watch, Watcher};
 use super::poller::Poller;
-use crate::coroutine::{Place, WaitQueue, run_queue};
+use crate::coroutine::run_queue;
 use crate::sys::cpu::prefetch;
-use crate::sys::epoll::{self, Registered, Token, Trigger};
+use crate::sys::epoll::{self, Registered};
 use crate::sys::poll::Events;
 use crate::time::{Moment, block_until};
 
 /// Few enough that what epoll touched in the sockets is still in the cache when they are read.
 const BATCH_LEN: usize = 64;
-
-const INPUT: Events = Events::IN.union(Events::RDHUP).union(Events::PRI);
-
-/// The room that something other than a coroutine needs in order to wait on a descriptor.
-#[derive(Clone, Copy, Default)]
-pub(super) enum Watch {
-    #[default]
-    Off,
-    Waiting {
-        fd: RawFd,
-        interest: Events,
-        key: usize,
-    },
-    Fired {
-        fd: RawFd,
-        interest: Events,
-        ready: Events,
-        file: u32,
-    },
-}
-
-/// A shared handle to the owner of a [`Watch`]. Dropping one must not use the reactor.
-pub(super) trait Watcher: Clone {
-    fn watch(&self) -> &Cell<Watch>;
-}
-
-/// The table's entry for one number. It outlives the files that the number names.
-pub(super) struct Descriptor<W> {
-    /// Every event since we took ownership, less those that the owner has cleared.
-    pub(super) seen: Cell<Events>,
-    /// Their tokens are the events that they want.
-    pub(super) waiters: WaitQueue,
-    /// Where the owner keeps its state. Only for prefetching.
-    pub(super) owner_address: Cell<usize>,
-    watchers: RefCell<Slab<W>>,
-    /// At least what the waiters and watchers want; an event makes it exact.
-    interest: Cell<Events>,
-    generation: Cell<u32>,
-    /// Counts the files that the number has been found to name.
-    file: Cell<u32>,
-    /// Adapters can borrow one descriptor several times over.
-    owners: Cell<u32>,
-    /// What it is registered for while it is ours. Otherwise empty.
-    pub(super) standing: Cell<Events>,
-    expected: Cell<Registered>,
-}
-
-impl<W> Descriptor<W> {
-    #[inline]
-    pub(super) fn place(&self, interest: Events) -> Place<'_> {
-        self.waiters.place_with(interest.bits().into())
-    }
-
-    /// Returns the interests of the waiters that remain.
-    #[inline]
-    fn wake_waiters(&self, events: Events) -> Events {
-        let mut remaining = Events::empty();
-        self.waiters.notify(|token| {
-            let interest = Events::from_bits_retain(token as u16);
-            let is_met = interest.intersects(events);
-            if !is_met {
-                remaining |= interest;
-            }
-            is_met
-        });
-        remaining
-    }
-}
 
 pub(super) struct Reactor<W> {
     poller: RefCell<Option<Rc<Poller>>>,
@@ -327,7 +259,7 @@ impl<W: Watcher> Reactor<W> {
         for (fd, descriptor) in (0..).zip(self.table.borrow().iter()) {
             if let Some(descriptor) = descriptor
                 && descriptor.expected.replace(Registered::NewFile) == Registered::SameFile
-                && Self::register_with(poller, fd, descriptor).is_err()
+                && descriptor.register(&poller.epoll, fd).is_err()
             {
                 // They register again, and so get the error.
                 descriptor.standing.set(Events::empty());
@@ -342,28 +274,8 @@ impl<W: Watcher> Reactor<W> {
         self.fire_watchers(descriptor, Events::NVAL);
     }
 
-    fn register_with(
-        poller: &Poller,
-        fd: RawFd,
-        descriptor: &Descriptor<W>,
-    ) -> io::Result<Registered> {
-        let token = Token { fd, generation: descriptor.generation.get().wrapping_add(1) };
-        let (interest, expected) = (descriptor.interest.get(), descriptor.expected.get());
-        let found = if descriptor.owners.get() > 0 {
-            let events = descriptor.standing.get() | interest | INPUT | Events::ALWAYS_REPORTED;
-            let found = poller.epoll.register(token, events, Trigger::Edge, expected)?;
-            descriptor.standing.set(events);
-            found
-        } else {
-            poller.epoll.register(token, interest, Trigger::Once, expected)?
-        };
-        descriptor.generation.set(token.generation);
-        descriptor.expected.set(Registered::SameFile);
-        Ok(found)
-    }
-
     fn register(&self, fd: RawFd, descriptor: &Descriptor<W>) -> io::Result<()> {
-        let found = Self::register_with(&*self.poller()?, fd, descriptor)?;
+        let found = descriptor.register(&self.poller()?.epoll, fd)?;
         if found == Registered::NewFile {
             descriptor.file.update(|file| file.wrapping_add(1));
             // Their file was closed, and the new one's events are not for them.
@@ -378,19 +290,6 @@ impl<W: Watcher> Reactor<W> {
         if index >= table.len() {
             table.resize_with(index + 1, || None);
         }
-        Rc::clone(table[index].get_or_insert_with(|| {
-            Rc::new(Descriptor {
-                seen: Cell::default(),
-                waiters: WaitQueue::new(),
-                owner_address: Cell::new(0),
-                watchers: RefCell::default(),
-                interest: Cell::default(),
-                generation: Cell::new(0),
-                file: Cell::new(0),
-                owners: Cell::new(0),
-                standing: Cell::default(),
-                expected: Cell::new(Registered::NewFile),
-            })
-        }))
+        Rc::clone(table[index].get_or_insert_with(|| Rc::new(Descriptor::new())))
     }
 }

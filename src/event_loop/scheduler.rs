@@ -8,9 +8,10 @@ use std::rc::{Rc, Weak};
 use std::{io, iter};
 
 use super::budget::Quantum;
+use super::descriptor::{Descriptor, Watch, Watcher};
 use super::host::Host;
 use super::poller::Poller;
-use super::reactor::{Descriptor, Reactor, Watch, Watcher};
+use super::reactor::Reactor;
 use crate::coroutine::{Record, Region, Spares, run_queue};
 use crate::sys::poll::Events;
 use crate::sys::thread_state::{self, ExitHook};

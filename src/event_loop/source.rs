@@ -162,7 +162,8 @@ impl<T: AsFd> Source<T> {
         &self.registration.nonblocking
     }
 
-    /// Calls `attempt` with the descriptor. It must never block, and is repeated after `WouldBlock`.
+    /// Calls `attempt` with the descriptor. It must never block, and is repeated after
+    /// `WouldBlock`.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn perform<R>(

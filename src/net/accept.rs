@@ -54,7 +54,8 @@ macro_rules! impl_listener {
             }
 
             /// Turns this into a listener of std's, which can move to another thread. It blocks,
-            /// unless this one was set non-blocking or has clones, which need the socket to stay so.
+            /// unless this one was set non-blocking or has clones, which need the socket to stay
+            /// so.
             pub fn into_std(self) -> std::io::Result<$std> {
                 let has_clones = std::rc::Rc::strong_count(&self.0) > 1;
                 let nonblocking = self.0.nonblocking().get() || has_clones;

@@ -50,7 +50,8 @@ pub fn spawn_blocking<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static)
 /// use coloop::remote::BlockingPool;
 ///
 /// let database = BlockingPool::new(4, Duration::from_secs(60));
-/// let rows = coloop::run(|| database.spawn(|| vec!["row"])?.join().map_err(std::io::Error::from))?;
+/// let query = database.spawn(|| vec!["row"])?;
+/// let rows = coloop::run(|| query.join())?;
 /// assert_eq!((rows, database.threads()), (vec!["row"], 1));
 /// # Ok::<(), std::io::Error>(())
 /// ```
@@ -69,8 +70,8 @@ impl BlockingPool {
         Self(Pool::new(most_threads, keep_alive))
     }
 
-    /// The pool of [`spawn_blocking`], [`fs`](crate::fs) and name resolution, which all loops share:
-    /// up to 512 threads, kept for 10 seconds.
+    /// The pool of [`spawn_blocking`], [`fs`](crate::fs) and name resolution, which all loops
+    /// share: up to 512 threads, kept for 10 seconds.
     pub fn global() -> &'static Self {
         static GLOBAL: LazyLock<BlockingPool> =
             LazyLock::new(|| BlockingPool::new(512, Duration::from_secs(10)));

@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{OnceLock, mpsc};
-use std::{io, thread};
+use std::{io, iter, thread};
 
 use super::handle::LoopHandle;
 use crate::event_loop::{EventLoop, Turner};
@@ -83,59 +83,72 @@ impl Cores {
         E: From<io::Error> + Send,
     {
         drop(Turner::claim("Cores::run")?);
-        // Empty if a loop could not be set up.
-        let loops: OnceLock<Vec<LoopHandle>> = OnceLock::new();
-        let first_failure: OnceLock<usize> = OnceLock::new();
-        let serve = |index: usize| {
-            let loops = Some(loops.wait()).filter(|loops| !loops.is_empty())?;
-            // Before `run` has ended the loop's other tasks, which takes time.
-            let fail = || {
-                first_failure.get_or_init(|| index);
-                loops.iter().for_each(LoopHandle::stop);
-            };
-            let main = || {
-                let result = panic::catch_unwind(AssertUnwindSafe(|| f(Core { index, loops })));
-                result
-                    .inspect_err(|_| fail())
-                    .unwrap_or_else(|it| panic::resume_unwind(it))
-                    .inspect_err(|_| fail())
-            };
-            let ended = panic::catch_unwind(AssertUnwindSafe(|| Builder::new().run(main)?));
-            if !matches!(ended, Ok(Ok(_))) {
-                fail();
-            }
-            Some(ended)
-        };
-
+        let team = Team::default();
         let mut ends = thread::scope(|scope| {
             let mut threads = Vec::new();
             let mut start = |index: usize| {
-                let (sender, handle) = mpsc::channel();
+                let ((sender, handle), team, f) = (mpsc::channel(), &team, &f);
                 let work = move || {
-                    _ = sender.send(EventLoop::current().map(|it| it.handle()));
-                    serve(index)
+                    _ = sender.send(own_handle());
+                    team.serve(index, f)
                 };
                 let thread = thread::Builder::new().name(format!("coloop-{index}"));
                 threads.push(thread.spawn_scoped(scope, work).map_err(limits::explain_thread)?);
                 handle.recv().map_err(io::Error::other)?
             };
-            let handles = (0..self.0).map(|index| match index {
-                0 => EventLoop::current().map(|it| it.handle()),
-                _ => start(index),
-            });
+            let handles = iter::once(own_handle()).chain((1..self.0).map(&mut start));
             let handles: io::Result<Vec<_>> = handles.collect();
-            loops.get_or_init(|| handles.as_ref().cloned().unwrap_or_default());
+            team.loops.get_or_init(|| handles.as_ref().ok().cloned());
             handles?;
-            let mut ends = vec![serve(0)];
-            ends.extend(
-                threads.into_iter().map(|thread| thread.join().unwrap_or_else(|it| Some(Err(it)))),
-            );
-            io::Result::Ok(ends)
+            let others = threads.into_iter().map(|thread| thread.join().expect("`serve` catches"));
+            io::Result::Ok(
+                iter::once(team.serve(0, &f)).chain(others).flatten().collect::<Vec<_>>(),
+            )
         })?;
 
         // The other failures are only consequences of the first.
-        ends.swap(0, first_failure.into_inner().unwrap_or(0));
-        let ends: thread::Result<Vec<_>> = ends.into_iter().flatten().collect();
+        ends.swap(0, team.first_failure.into_inner().unwrap_or(0));
+        let ends: thread::Result<Vec<_>> = ends.into_iter().collect();
         ends.unwrap_or_else(|panic| panic::resume_unwind(panic)).into_iter().collect()
+    }
+}
+
+fn own_handle() -> io::Result<LoopHandle> {
+    Ok(EventLoop::current()?.handle())
+}
+
+/// What the loops of one `Cores::run` share.
+#[derive(Default)]
+struct Team {
+    /// `None` if one could not be set up.
+    loops: OnceLock<Option<Vec<LoopHandle>>>,
+    first_failure: OnceLock<usize>,
+}
+
+impl Team {
+    /// Waits for all loops to be set up, and runs the one at `index` if they are.
+    fn serve<T, E: From<io::Error>>(
+        &self,
+        index: usize,
+        f: &impl Fn(Core<'_>) -> Result<T, E>,
+    ) -> Option<thread::Result<Result<T, E>>> {
+        let core = Core { index, loops: self.loops.wait().as_deref()? };
+        // The inner one acts before `run` has ended this loop's other tasks, which takes time.
+        let main = || self.watch(core, || f(core)).unwrap_or_else(|it| panic::resume_unwind(it));
+        Some(self.watch(core, || Builder::new().run(main)?))
+    }
+
+    /// Calls `f`, and stops all loops if it fails or panics.
+    fn watch<T, E>(
+        &self,
+        core: Core<'_>,
+        f: impl FnOnce() -> Result<T, E>,
+    ) -> thread::Result<Result<T, E>> {
+        let end = panic::catch_unwind(AssertUnwindSafe(f));
+        if !matches!(end, Ok(Ok(_))) {
+            self.first_failure.get_or_init(|| core.index);
+            core.loops.iter().for_each(LoopHandle::stop);
+        }
+        end
     }
 }

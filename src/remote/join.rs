@@ -60,8 +60,8 @@ impl<T> JoinHandle<T> {
         wait_for_waker(Site::here(Reason::Thread), |waker| listener.listen(waker))
     }
 
-    /// Cancels a task, as [`coloop::JoinHandle::cancel`](crate::JoinHandle::cancel) does, unless its
-    /// loop has been stopped. A blocking job is withdrawn if it has not started, and otherwise
+    /// Cancels a task, as [`coloop::JoinHandle::cancel`](crate::JoinHandle::cancel) does, unless
+    /// its loop has been stopped. A blocking job is withdrawn if it has not started, and otherwise
     /// runs to its end.
     pub fn cancel(&self) {
         match &self.guest {

@@ -5,8 +5,8 @@
 //! |---|---|
 //! | [`Cores`] | runs a closure on one loop for each core |
 //! | [`LoopHandle`] | spawns onto a loop, wakes it and stops it, from any thread |
-//! | [`channel`], [`unbounded`] | join coroutines on any loops, plain threads and async code |
-//! | [`spawn_blocking`](crate::spawn_blocking), [`BlockingPool`] | run blocking code on other threads |
+//! | [`channel()`], [`unbounded`] | join coroutines on any loops, plain threads and async code |
+//! | [`spawn_blocking`](crate::spawn_blocking), [`BlockingPool`] | run code that blocks |
 //! | [`JoinHandle`] | the result of work on another thread |
 //!
 //! Everything here is `Send` and `Sync`. A wait suspends only the calling coroutine, and obeys

@@ -23,8 +23,8 @@ impl SharedPort {
     ///
     /// # Errors
     ///
-    /// [`AddrInUse`](io::ErrorKind::AddrInUse) if anything listens there, so that a second copy of a
-    /// server does not take half of the first one's clients.
+    /// [`AddrInUse`](io::ErrorKind::AddrInUse) if anything listens there, so that a second copy of
+    /// a server does not take half of the first one's clients.
     pub fn bind(addresses: impl ToSocketAddrs) -> io::Result<Self> {
         try_each(addresses, |address| Ok(Self(bound_socket(address, false)?.into())))
     }
