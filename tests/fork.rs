@@ -18,7 +18,8 @@ use support::*;
 
 /// Calls `f` in a child, which then exits.
 fn fork(f: impl FnOnce()) -> Pid {
-    // SAFETY: glibc's allocator works after a fork, and the tests share no other lock with a thread.
+    // SAFETY: glibc's allocator works after a fork, and the tests share no other lock with a
+    // thread.
     match unsafe { nix::unistd::fork() }.unwrap() {
         ForkResult::Parent { child } => child,
         ForkResult::Child => {
@@ -156,8 +157,10 @@ fn the_child_has_its_own_pool_and_handle_but_not_the_other_threads() {
 fn forking_while_other_threads_hold_the_locks_strands_no_child() {
     in_own_process(|| {
         let own = EventLoop::current().unwrap().handle();
-        let busy = with!(own => move || while let Ok(task) = own.spawn(|| ()) {
-            _ = (spawn_blocking(|| ()).join(), task.join());
+        let busy = with!(own => move || {
+            while let Ok(task) = own.spawn(|| ()) {
+                _ = (spawn_blocking(|| ()).join(), task.join());
+            }
         });
         thread::spawn(busy);
         run(|| {

@@ -116,8 +116,9 @@ fn async_code_awaits_a_task_in_a_coroutine_and_outside() {
 #[test]
 fn a_callback_that_waits_blocks_the_thread() {
     let log = Log::default();
-    let wait =
-        with!(log => move |_: &Item, _| log.push(block_on(spawn_blocking(|| 7)).unwrap().unwrap()));
+    let wait = with!(log =>
+        move |_: &Item, _| log.push(block_on(spawn_blocking(|| 7)).unwrap().unwrap()),
+    );
     Item::new(wait).set_timeout(MS);
     turn_until(|| !log.is_empty());
     assert_eq!(log.take(), ["7"]);

@@ -84,8 +84,9 @@ fn a_select_that_chooses_another_arm_passes_its_turn_on() {
     run(|| {
         for _ in 0..20 {
             let ((far, receiver), (near, local)) = (remote::channel(1), coloop::sync::channel(1));
-            let choose =
-                with!(receiver => move || select::wait((recv(&receiver), select::recv(&local))));
+            let choose = with!(receiver =>
+                move || select::wait((recv(&receiver), select::recv(&local))),
+            );
             let (choosing, plain) = (spawn(choose), spawn(move || receiver.recv()));
             yield_now();
             near.send(()).unwrap();

@@ -241,7 +241,9 @@ fn a_job_is_either_done_or_withdrawn_and_its_waiter_hears_which() {
     model(|| {
         let promise = Arc::new(Promise::new());
         let [worker, _] = [Some(7), None].map(|result| {
-            thread::spawn(with!(promise => move || promise.claim().then(|| promise.settle(result))))
+            thread::spawn(with!(promise =>
+                move || promise.claim().then(|| promise.settle(result)),
+            ))
         });
         wait_until(&*promise);
         assert_eq!(promise.take(), worker.join().unwrap().map(|()| 7));
