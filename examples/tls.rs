@@ -10,6 +10,7 @@ mod common;
 
 use std::env;
 use std::error::Error;
+use std::io::Write;
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -81,12 +82,13 @@ fn echo(stream: TcpStream, config: Arc<ServerConfig>) -> Result {
     let stream = StreamOwned::new(ServerConnection::new(config)?, stream);
     // This covers both handshakes.
     let mut socket = timeout(DEADLINE, || tungstenite::accept(stream).map_err(Box::new))??;
-    loop {
-        timeout(DEADLINE, || match socket.read()? {
-            message @ (Message::Text(_) | Message::Binary(_)) => socket.send(message),
-            _ => Ok(()),
-        })??;
-    }
+    let mut echo_one = || match socket.read()? {
+        message @ (Message::Text(_) | Message::Binary(_)) => socket.send(message),
+        _ => Ok(()),
+    };
+    while timeout(DEADLINE, &mut echo_one)?.is_ok() {}
+    socket.get_mut().conn.send_close_notify();
+    Ok(timeout(DEADLINE, || socket.get_mut().flush())??)
 }
 
 fn call(server: SocketAddr, config: Arc<ClientConfig>, number: usize) -> Result {

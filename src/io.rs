@@ -1,19 +1,24 @@
 //! Blocking-style I/O on any descriptor: pipes, terminals, eventfds and the like.
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{fmt, io};
 
 use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 
 use crate::event_loop::{Operation, Source, timeout_methods};
+use crate::sys::fork::Generation;
 
 /// Makes the reads and writes of a descriptor suspend only the calling coroutine. Outside a
 /// coroutine they block the thread.
 ///
 /// It sets `O_NONBLOCK`, and clears it again when it is dropped if it was not set before. Every
 /// duplicate of the descriptor shares that flag, in other processes too: on a terminal, adapting
-/// stdin makes stdout non-blocking as well, so adapt both.
+/// stdin makes stdout non-blocking as well, so adapt both. The adapters of one thread may be
+/// dropped in any order. If those of several threads share a file, set the flag before making them.
 ///
 /// [`Read`](io::Read) and [`Write`](io::Write), which `&Adapter` has too, use the descriptor itself
 /// and bypass any buffer in `T`. Regular files are always ready and would block the loop; use
@@ -38,8 +43,16 @@ pub struct Adapter<T: AsFd>(Adapted<T>);
 struct Adapted<T: AsFd> {
     /// `None` only after `into_inner`.
     source: Option<Source<T>>,
-    was_blocking: bool,
+    /// Whether it has set the flag.
+    was_blocking: Cell<bool>,
+    /// `RESTORED`, when it last made sure of the flag.
+    checked_at: Cell<u64>,
+    /// The child of a fork must leave the flag to its parent.
+    generation: Generation,
 }
+
+/// How often any adapter has cleared the flag, which any other may have shared.
+static RESTORED: AtomicU64 = AtomicU64::new(0);
 
 impl<T: AsFd> Adapter<T> {
     /// Adapts `file`, which must keep to one descriptor.
@@ -48,8 +61,15 @@ impl<T: AsFd> Adapter<T> {
     ///
     /// If the descriptor cannot be made non-blocking.
     pub fn new(file: T) -> io::Result<Self> {
-        let was_blocking = !set_nonblocking(file.as_fd(), true)?;
-        Ok(Self(Adapted { source: Some(Source::opaque(file)), was_blocking }))
+        let source = Some(Source::opaque(file));
+        let adapted = Adapted {
+            source,
+            was_blocking: Cell::new(false),
+            checked_at: Cell::new(u64::MAX),
+            generation: Generation::current(),
+        };
+        adapted.nonblocking_file()?;
+        Ok(Self(adapted))
     }
 
     /// The file.
@@ -75,14 +95,14 @@ impl<T: AsFd> Adapter<T> {
     #[inline]
     #[track_caller]
     pub fn read_with<R>(&self, mut attempt: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.0.perform(Operation::Read, |_| attempt(self.get_ref()))
+        self.0.perform(Operation::Read, |_| attempt(self.0.nonblocking_file()?))
     }
 
     /// As [`read_with`](Self::read_with), and waits for room to write.
     #[inline]
     #[track_caller]
     pub fn write_with<R>(&self, mut attempt: impl FnMut(&T) -> io::Result<R>) -> io::Result<R> {
-        self.0.perform(Operation::Write, |_| attempt(self.get_ref()))
+        self.0.perform(Operation::Write, |_| attempt(self.0.nonblocking_file()?))
     }
 
     timeout_methods!();
@@ -93,15 +113,30 @@ fn set_nonblocking(fd: BorrowedFd<'_>, nonblocking: bool) -> io::Result<bool> {
     let before = fcntl_getfl(fd)?;
     let mut flags = before;
     flags.set(OFlags::NONBLOCK, nonblocking);
-    fcntl_setfl(fd, flags)?;
+    if flags != before {
+        fcntl_setfl(fd, flags)?;
+    }
     Ok(before.contains(OFlags::NONBLOCK))
 }
 
 impl<T: AsFd> Adapted<T> {
+    #[inline]
+    fn nonblocking_file(&self) -> io::Result<&T> {
+        let restored = RESTORED.load(Acquire);
+        if self.checked_at.get() != restored {
+            let was_set = set_nonblocking(self.lend(), true)?;
+            self.was_blocking.update(|was_blocking| was_blocking || !was_set);
+            self.checked_at.set(restored);
+        }
+        Ok(self.file())
+    }
+
     fn restore(&self) {
-        if let Some(source) = self.source.as_ref().filter(|_| self.was_blocking) {
+        let is_ours = self.was_blocking.get() && !self.generation.is_past();
+        if let Some(source) = self.source.as_ref().filter(|_| is_ours) {
             // It has worked on this descriptor before.
             _ = set_nonblocking(source.lend(), false);
+            RESTORED.fetch_add(1, Release);
         }
     }
 }

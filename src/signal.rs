@@ -16,12 +16,11 @@
 //! ```
 
 use std::cell::Cell;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::collections::BTreeSet;
 use std::{fmt, io};
 
 use crate::coroutine::{Place, Reason};
-use crate::cross::{Action, Pending};
+use crate::cross::Action;
 use crate::event_loop::{Cancelled, Cost, Signalled, Site, begin_operation, wait};
 use crate::time::Timeout;
 
@@ -92,10 +91,9 @@ impl fmt::Debug for Signal {
 /// The handlers are shared with tokio and `signal-hook`, and call any that was there before. They
 /// are never removed, so a signal that has once been asked for no longer has its default effect.
 pub struct Signals {
-    _actions: Vec<Action>,
-    pending: Arc<Pending>,
-    /// The signal that was received last, so that a frequent one cannot hide the others.
-    last: Cell<u32>,
+    actions: Vec<Action>,
+    /// Where to look first, so that a frequent signal cannot hide the others.
+    next: Cell<usize>,
     event_loop: Signalled,
 }
 
@@ -108,16 +106,15 @@ impl Signals {
     /// and `SIGSTOP`, and for the signals of faults. Otherwise as
     /// [`EventLoop::current`](crate::EventLoop::current).
     pub fn new(signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
-        let signals: Vec<Signal> = signals.into_iter().collect();
+        let signals: BTreeSet<i32> = signals.into_iter().map(Signal::as_raw).collect();
         // All are checked first, since installing a handler cannot be undone.
-        if let Some(signal) = signals.iter().find(|signal| !Action::can_catch(signal.0)) {
-            let message = format!("{signal} cannot be caught");
+        if let Some(&number) = signals.iter().find(|&&number| !Action::can_catch(number)) {
+            let message = format!("{} cannot be caught", Signal(number));
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        let (event_loop, pending) = (Signalled::new()?, Arc::<Pending>::default());
-        let catch = |it: Signal| Action::new(it.0, Arc::clone(&pending), event_loop.doorbell());
-        let actions = signals.into_iter().map(catch).collect::<io::Result<_>>()?;
-        Ok(Self { _actions: actions, pending, last: Cell::new(0), event_loop })
+        let event_loop = Signalled::new()?;
+        let actions = signals.into_iter().map(|number| Action::new(number, event_loop.doorbell()));
+        Ok(Self { actions: actions.collect::<io::Result<_>>()?, next: Cell::new(0), event_loop })
     }
 
     /// Waits for one of the signals. Outside a coroutine it turns the event loop until then.
@@ -142,15 +139,15 @@ impl Signals {
 
     /// One of the signals, if any has come.
     pub fn try_recv(&self) -> Option<Signal> {
-        let pending = Some(self.pending.0.load(Acquire)).filter(|&bits| bits != 0)?;
-        let bit = (pending.rotate_right(self.last.get()).trailing_zeros() + self.last.get()) % 64;
-        self.pending.0.fetch_and(!(1 << bit), AcqRel);
-        self.last.set(bit + 1);
-        Some(Signal(bit as i32 + 1))
+        let mut order = (self.next.get()..self.actions.len()).chain(0..self.next.get());
+        let index = order.find(|&index| self.actions[index].is_pending())?;
+        self.actions[index].clear();
+        self.next.set(index + 1);
+        Some(Signal(self.actions[index].signal))
     }
 
     pub(crate) fn has_pending(&self) -> bool {
-        self.pending.0.load(Acquire) != 0
+        self.actions.iter().any(Action::is_pending)
     }
 
     pub(crate) fn place(&self) -> Place<'_> {

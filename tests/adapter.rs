@@ -59,20 +59,41 @@ fn the_descriptor_is_left_as_it_was_found() {
 }
 
 #[test]
+fn dropping_one_adapter_does_not_make_another_on_the_same_file_block() {
+    run(|| {
+        let (reader, _writer) = io::pipe().unwrap();
+        let first = Adapter::new(reader.try_clone().unwrap()).unwrap();
+        let mut second = Adapter::new(&reader).unwrap();
+        drop(first);
+        assert!(coloop::timeout(MS, || second.read(&mut [0])).is_err());
+        drop(second);
+        assert!(!is_nonblocking(&reader));
+    });
+}
+
+#[test]
 fn an_adapter_that_borrows_leaves_the_owner_registered() {
     run(|| {
-        let (mut near, far) = pair();
-        for _ in 0..3 {
+        let (near, far) = pair();
+        let read_after_a_wait = |reader: &mut dyn Read| {
             scope(|scope| {
-                scope.spawn(|| (&far).write_all(b"a").unwrap());
-                near.read_exact(&mut [0]).unwrap();
-                scope.spawn(|| (&far).write_all(b"b").unwrap());
+                scope.spawn(|| (&far).write_all(b"x").unwrap());
+                reader.read_exact(&mut [0]).unwrap();
             });
-            let mut borrower = Adapter::new(&near).unwrap();
-            borrower.set_read_timeout(Some(MS)).unwrap();
-            eventually(|| borrower.read(&mut [0]).is_ok());
-            assert_eq!(borrower.read(&mut [0]).unwrap_err().kind(), ErrorKind::TimedOut);
+        };
+        for _ in 0..3 {
+            read_after_a_wait(&mut &near);
+            read_after_a_wait(&mut Adapter::new(&near).unwrap());
         }
+        // It waits while the borrower comes and goes, and after that too.
+        scope(|scope| {
+            scope.spawn(|| (&near).read_exact(&mut [0; 3]).unwrap());
+            let borrower = Adapter::new(&near).unwrap();
+            let never = || borrower.read_with::<()>(|_| Err(ErrorKind::WouldBlock.into()));
+            coloop::timeout(MS, never).unwrap_err();
+            drop(borrower);
+            (0..3).for_each(|_| _ = (&far).write_all(b"x").map(|()| coloop::sleep(MS)).unwrap());
+        });
     });
 }
 

@@ -80,6 +80,7 @@ fn stopping_ends_whatever_drives_the_loop_even_before_it_has_begun() {
 fn a_loop_that_has_stopped_in_any_way_returns_the_closure() {
     let stopped = own_handle();
     stopped.stop();
+    assert!(!own_handle().is_stopped());
     assert_eq!(serve(), Err(Cancelled));
     let (after_thread, thread) = on_another_loop(|| ());
     thread.join().unwrap();
@@ -110,6 +111,11 @@ fn a_task_that_its_loop_drops_joins_as_cancelled() {
     let never_started = handle.spawn(|| ()).unwrap();
     gate.wait();
     assert!(never_started.join().unwrap_err().is_cancelled());
+
+    let (handle, _) = on_another_loop(|| co_eventloop(|| ControlFlow::<()>::Continue(())));
+    let leaked = handle.spawn(|| sleep(LONG)).unwrap();
+    handle.stop();
+    assert!(leaked.join().unwrap_err().is_cancelled());
 
     let (handle, _) = on_another_loop(serve);
     let unwound = handle.spawn(|| coloop::shield(|| sleep(LONG))).unwrap();
@@ -216,7 +222,8 @@ fn cores_that_cannot_all_be_set_up_run_nothing() {
 #[test]
 fn a_shared_port_spreads_connections_and_keeps_other_servers_out() {
     let port = SharedPort::bind("127.0.0.1:0").unwrap();
-    let (address, listening) = (port.local_addr().unwrap(), Barrier::new(3));
+    let (address, listening) = (port.local_addr(), Barrier::new(3));
+    assert_eq!(SharedPort::bind(address).unwrap_err().kind(), ErrorKind::AddrInUse);
     let served = Cores::new(3).run(|core| {
         let listener = port.listen()?;
         spawn(move || listener.incoming().try_for_each(|it| it?.write_all(&[core.index as u8])));

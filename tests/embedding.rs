@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use coloop::net::UnixStream;
 use coloop::sync::{self, Condvar};
 use coloop::{
     CancelScope, EventLoop, Events, Item, PollFd, co_poll, co_resume, remote, run, sleep, spawn,
@@ -154,4 +155,16 @@ fn whatever_needs_an_earlier_turn_makes_the_descriptor_readable_and_nothing_else
     assert!(!wakes_host(&|| ()));
     item.remove();
     run(|| ());
+}
+
+#[test]
+fn the_turn_that_reports_a_stop_still_takes_the_events() {
+    let (event_loop, (mut near, mut far)) =
+        (EventLoop::current().unwrap(), UnixStream::pair().unwrap());
+    let reader = spawn(move || near.read(&mut [0]));
+    event_loop.handle().stop();
+    spawn(|| ()).join().unwrap();
+    far.write_all(b"x").unwrap();
+    assert_cancelled(event_loop.turn(None));
+    assert!(reader.is_finished());
 }

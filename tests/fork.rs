@@ -124,6 +124,22 @@ fn what_the_child_drops_or_registers_does_not_touch_the_parent() {
 }
 
 #[test]
+fn the_child_leaves_pending_signals_and_the_flags_of_adapters_to_the_parent() {
+    in_own_process(|| {
+        let (signals, (reader, _writer)) =
+            (Signals::new([Signal::USR1]).unwrap(), io::pipe().unwrap());
+        let mut adapter = Some(coloop::io::Adapter::new(reader).unwrap());
+        nix::sys::signal::raise(nix::sys::signal::SIGUSR1).unwrap();
+        assert_succeeds(fork(|| {
+            adapter.take();
+            assert_eq!(signals.try_recv(), None);
+        }));
+        assert_eq!(signals.try_recv(), Some(Signal::USR1));
+        assert!(coloop::timeout(MS, || adapter.unwrap().read(&mut [0])).is_err());
+    });
+}
+
+#[test]
 fn the_child_has_its_own_pool_and_handle_but_not_the_other_threads() {
     in_own_process(|| {
         let ((open, gate), (sender, handles)) = (mpsc::channel(), mpsc::channel());
@@ -162,6 +178,8 @@ fn forking_while_other_threads_hold_the_locks_strands_no_child() {
                 _ = (spawn_blocking(|| ()).join(), task.join());
             }
         });
+        // Starting a thread takes locks of std's, which are not ours to repair.
+        spawn_blocking(|| ()).join().unwrap();
         thread::spawn(busy);
         run(|| {
             for _ in 0..100 {

@@ -7,7 +7,9 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::fd::OwnedFd;
 
 use coloop::fs::{self, File};
+use coloop::signal::{Signal, Signals};
 use coloop::{Elapsed, Events, PollFd, co_poll, run, spawn, timeout};
+use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::stat::Mode;
 use support::*;
 
@@ -93,6 +95,23 @@ fn a_file_agrees_with_one_of_std_on_random_operations() {
         ours.sync_all().unwrap();
         assert_eq!(ours.metadata().unwrap().len(), theirs.metadata().unwrap().len());
         assert_eq!(ours.into_std().unwrap().stream_position().ok(), theirs.stream_position().ok());
+    });
+}
+
+#[test]
+fn a_write_that_fails_halfway_reports_what_it_wrote_so_that_a_retry_is_right() {
+    in_own_process(|| {
+        let (root, _survives) = (Scratch::new(), Signals::new([Signal::from_raw(libc::SIGXFSZ)]));
+        let limit = |bytes| setrlimit(Resource::RLIMIT_FSIZE, bytes, libc::RLIM_INFINITY).unwrap();
+        run(|| {
+            let mut writer = io::BufWriter::new(File::create(root.0.join("file")).unwrap());
+            writer.write_all(b"0123456789").unwrap();
+            limit(6);
+            assert_eq!(writer.flush().unwrap_err().kind(), ErrorKind::FileTooLarge);
+            limit(100);
+            writer.flush().unwrap();
+            assert_eq!(fs::read_to_string(root.0.join("file")).unwrap(), "0123456789");
+        });
     });
 }
 

@@ -5,7 +5,7 @@ mod support;
 use std::future::{self, poll_fn};
 use std::pin::pin;
 use std::sync::{Arc, mpsc};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 use std::{panic, thread};
 
 use coloop::{Elapsed, Item, block_on, run, sleep, spawn, spawn_blocking, timeout, yield_now};
@@ -126,14 +126,8 @@ fn a_callback_that_waits_blocks_the_thread() {
 
 #[test]
 fn a_waker_that_panics_harms_neither_the_task_nor_the_loop() {
-    struct Bomb;
-    impl Wake for Bomb {
-        fn wake(self: Arc<Self>) {
-            panic::resume_unwind(Box::new(()));
-        }
-    }
     run(|| {
-        let (mut task, waker) = (spawn(|| 7), Waker::from(Arc::new(Bomb)));
+        let (mut task, waker) = (spawn(|| 7), panicking_waker());
         assert!(pin!(&mut task).poll(&mut Context::from_waker(&waker)).is_pending());
         assert_eq!(task.join().unwrap(), 7);
     });

@@ -2,7 +2,9 @@
 
 mod support;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Context;
 use std::thread;
 
 use coloop::remote::{self, Receiver, Sender};
@@ -94,6 +96,34 @@ fn a_select_that_chooses_another_arm_passes_its_turn_on() {
             assert_eq!(choosing.join().unwrap(), Ok(select::Either::Right(Some(()))));
             assert_eq!(plain.join().unwrap(), Ok(1));
         }
+    });
+}
+
+#[test]
+fn a_waiter_that_was_leaked_with_its_thread_takes_no_wake_up() {
+    let (sender, receiver) = remote::channel(1);
+    let leak = with!(receiver => move || {
+        spawn(move || receiver.recv());
+        turn_once();
+    });
+    thread::spawn(leak).join().unwrap();
+    spawn(with!(sender => move || sender.send(7)));
+    assert_eq!(receiver.recv(), Ok(7));
+}
+
+#[test]
+fn a_waker_that_panics_costs_nobody_a_message_or_a_wake_up() {
+    run(|| {
+        let (waker, (sender, receiver)) = (panicking_waker(), remote::channel(1));
+        sender.send(1).unwrap();
+        let mut sending = pin!(sender.send_async(2));
+        assert!(sending.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        assert_eq!(receiver.recv(), Ok(1));
+
+        let mut receiving = pin!(receiver.recv_async());
+        assert!(receiving.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        spawn(with!(sender => move || sender.close()));
+        assert_eq!(receiver.recv(), Err(RecvError::Closed));
     });
 }
 

@@ -4,10 +4,10 @@ mod support;
 
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 
-use coloop::net::socket2::SockRef;
+use coloop::net::socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use coloop::net::{UnixDatagram, UnixListener, UnixStream};
 use coloop::{Elapsed, run, scope, spawn, timeout, yield_now};
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
@@ -91,6 +91,22 @@ fn urgent_data_ends_a_read_early_and_hides_nothing() {
 }
 
 #[test]
+fn the_end_of_a_packet_ends_a_read_early_and_hides_nothing() {
+    run(|| {
+        let directory = Scratch::new();
+        let address = SockAddr::unix(directory.0.join("socket")).unwrap();
+        let [listener, far] =
+            [(); 2].map(|()| Socket::new(Domain::UNIX, Type::SEQPACKET, None).unwrap());
+        listener.bind(&address).and_then(|()| listener.listen(1)).unwrap();
+        far.connect(&address).unwrap();
+        let (near, _) =
+            UnixListener::from_std(OwnedFd::from(listener).into()).unwrap().accept().unwrap();
+        let send = || _ = far.send(b"one ").and_then(|_| far.send(b"two.")).unwrap();
+        assert_reads_on_after_a_short_read(near, send, "one two.");
+    });
+}
+
+#[test]
 fn connecting_waits_for_room_in_the_backlog() {
     run(|| {
         let listener = unix_listener();
@@ -158,4 +174,24 @@ fn a_shutdown_ends_the_wait_for_a_datagram() {
         });
     });
     assert_eq!(near.recv_from(&mut [0]).unwrap().0, 0);
+}
+
+#[test]
+fn a_shutdown_ends_the_wait_to_write() {
+    run(|| {
+        let ((stream, _far), (datagrams, _full)) =
+            (UnixStream::pair().unwrap(), UnixDatagram::pair().unwrap());
+        stream.set_nonblocking(true).and(datagrams.set_nonblocking(true)).unwrap();
+        while (&stream).write(&[0; 1000]).is_ok() || datagrams.send(&[0; 1000]).is_ok() {}
+        stream.set_nonblocking(false).and(datagrams.set_nonblocking(false)).unwrap();
+        scope(|scope| {
+            let writers =
+                [scope.spawn(|| (&stream).write(&[0])), scope.spawn(|| datagrams.send(&[0]))];
+            yield_now();
+            stream.shutdown(Shutdown::Write).and(datagrams.shutdown(Shutdown::Write)).unwrap();
+            for writer in writers {
+                assert_eq!(writer.join().unwrap().unwrap_err().kind(), ErrorKind::BrokenPipe);
+            }
+        });
+    });
 }

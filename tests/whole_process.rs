@@ -105,6 +105,10 @@ fn running_out_of_descriptors_names_the_limit_and_loses_no_connection() {
         run(|| {
             assert_names_the_limit(TcpListener::bind("127.0.0.1:0"));
             assert_names_the_limit(TcpStream::connect(address));
+            assert_names_the_limit(TcpStream::connect(("localhost", address.port())));
+            assert_names_the_limit(coloop::net::UdpSocket::bind("127.0.0.1:0"));
+            assert_names_the_limit(coloop::net::UnixStream::pair());
+            assert_names_the_limit(coloop::fs::read("/dev/null"));
             assert_names_the_limit(listener.accept());
             assert_contains(
                 co_poll(&mut [PollFd::from_raw(-1, Events::IN); 65], None).unwrap_err(),
@@ -178,6 +182,22 @@ fn a_thread_that_never_turns_its_loop_frees_what_was_woken() {
         let (sender, receiver) = sync::channel(1);
         let _woken = started(move || receiver.recv());
         sender.send(()).unwrap();
+    });
+}
+
+#[test]
+fn a_thread_that_ends_closes_its_loop_whatever_its_tasks_hold() {
+    in_own_process(|| {
+        let count = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+        let before = count();
+        let work = || {
+            let (reader, _writer) = io::pipe().unwrap();
+            let mut adapter = coloop::io::Adapter::new(reader).unwrap();
+            coloop::timeout(MS, || adapter.read(&mut [0])).unwrap_err();
+            spawn(move || drop(adapter));
+        };
+        thread::spawn(work).join().unwrap();
+        assert_eq!(count(), before);
     });
 }
 

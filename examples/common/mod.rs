@@ -24,7 +24,8 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
     Ok(most)
 }
 
-/// Passes each connection to `start`, until the caller is cancelled.
+/// Passes each connection to `start`, until the caller is cancelled or a non-blocking listener has
+/// no more.
 pub fn accept_each<T>(
     listener: &TcpListener,
     start: impl Fn(TcpStream) -> io::Result<T>,
@@ -32,6 +33,7 @@ pub fn accept_each<T>(
     loop {
         match listener.accept().and_then(|(stream, _)| start(stream)) {
             Ok(_) => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
             Err(error) if Cancelled::is_cause_of(&error) => return Err(Cancelled),
             Err(error) => {
                 // Most likely out of descriptors or memory, until some client leaves.

@@ -48,7 +48,7 @@ impl Connection {
                 }
                 Err(status) => Answer { status, body: "", is_head: false, keeps_alive: false },
             };
-            self.is_closing = !answer.keeps_alive || (!may_keep_alive && start == self.filled);
+            self.is_closing = !answer.keeps_alive || !may_keep_alive;
             answer.write(self.is_closing, &mut self.output);
         }
         self.input.copy_within(start..self.filled, 0);

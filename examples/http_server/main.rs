@@ -10,13 +10,14 @@
 mod common;
 mod http;
 
+use std::env;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::process::ExitCode;
+use std::sync::Barrier;
 use std::time::Duration;
-use std::{env, iter};
 
-use coloop::net::{SharedPort, TcpListener, TcpStream};
+use coloop::net::{SharedPort, TcpStream};
 use coloop::remote::{self, Cores};
 use coloop::signal::{Signal, Signals};
 use coloop::{Builder, CancelScope, timeout};
@@ -39,37 +40,33 @@ fn main() -> ExitCode {
         let signals = Signals::new([Signal::TERM, Signal::INT])?;
         coloop::spawn(move || signals.recv().map(|_| drop(running)));
 
-        Cores::all().run(|core| {
-            let listener = port.listen()?;
-            if core.index == 0 {
-                println!("listening on {}", listener.local_addr()?);
-            }
+        println!("listening on {}", port.local_addr());
+        let cores = Cores::all();
+        let all_listen = Barrier::new(cores.count());
+        cores.run(|_| {
+            let listener = port.listen();
+            // Otherwise the first loop's clients could take the descriptors that the others need.
+            all_listen.wait();
+            let listener = listener?;
             let draining = CancelScope::new();
             // The scope ends when the last connection has.
             coloop::scope(|scope| {
                 scope.spawn(|| ended.recv().map_err(|_| draining.cancel()));
-                let draining = &draining;
-                accept_all(listener, draining, |stream| {
-                    let task = move || serve(&stream, deadline, draining);
-                    Builder::new().spawn_scoped(scope, task).map(drop)
-                })
+                let start = |stream| {
+                    let draining = &draining;
+                    Builder::new().spawn_scoped(scope, move || serve(&stream, deadline, draining))
+                };
+                _ = draining.run(|| common::accept_each(&listener, start));
+                // Closing the listener would reset the clients in its backlog.
+                listener.set_nonblocking(true)?;
+                _ = timeout(deadline, || common::accept_each(&listener, start));
+                drop(listener);
+                io::Result::Ok(())
             })
         })?;
         println!("drained");
         Ok(())
     })
-}
-
-fn accept_all(
-    listener: TcpListener,
-    draining: &CancelScope,
-    start: impl Fn(TcpStream) -> io::Result<()>,
-) -> io::Result<()> {
-    _ = draining.run(|| common::accept_each(&listener, &start));
-    // Closing the listener would reset those that are in its backlog.
-    listener.set_nonblocking(true)?;
-    iter::from_fn(|| listener.accept().ok()).for_each(|(stream, _)| _ = start(stream));
-    Ok(())
 }
 
 fn serve(mut stream: &TcpStream, deadline: Duration, draining: &CancelScope) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Everything that is known of one coroutine, kept off its stack.
 
 use std::cell::{Cell, OnceCell};
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::Location;
 use std::rc::Rc;
 use std::task::Waker;
 use std::{fmt, ptr};
@@ -10,10 +10,11 @@ use super::context::Context;
 use super::family::Membership;
 use super::lifecycle::Lifecycle;
 use super::locals::Locals;
-use super::outcome::{Body, Claims, discard};
+use super::outcome::{Body, Claims};
 use super::queue::{Node, WaitQueue};
 use super::region::{Depth, NOT_CANCELLED, Regions};
 use super::shared::SharedStack;
+use crate::cross;
 use crate::time::Alarm;
 
 /// Where a coroutine is in its life.
@@ -243,7 +244,7 @@ impl Record {
             extras.regions.culprit.take();
             extras.membership.end();
             if let Some(awaiter) = extras.awaiter.take() {
-                wake_without_unwinding(awaiter);
+                cross::wake(awaiter);
             }
         }
     }
@@ -257,12 +258,6 @@ impl Record {
     pub(super) fn extras(&self) -> &Extras {
         self.extras.get_or_init(Box::default)
     }
-}
-
-/// A waker is the user's code, and the end of a coroutine must not be left half done.
-#[cold]
-fn wake_without_unwinding(waker: Waker) {
-    panic::catch_unwind(AssertUnwindSafe(|| waker.wake())).unwrap_or_else(discard);
 }
 
 /// Does not allocate, so that the overflow handler can use it.

@@ -1,41 +1,72 @@
 //! Waiting for a condition that another thread brings about.
 
 use std::collections::BTreeMap;
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
+
+use super::primitives::Residence;
+
+/// A waker is anyone's code. Its panic must cost no other waiter a wake-up or a message.
+pub(crate) fn wake(waker: Waker) {
+    let wake = move || drop(catch_unwind(AssertUnwindSafe(|| waker.wake())));
+    // Dropping the payload may panic too.
+    mem::forget(catch_unwind(AssertUnwindSafe(wake)));
+}
 
 /// A place among [`Waiters`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
-/// Wakers in order of arrival. Waking one can run any code, so it is done after unlocking.
+pub(crate) struct Waiter {
+    waker: Waker,
+    thread: Residence,
+}
+
+impl Waiter {
+    /// Gives it the only wake-up for `condition`. One whose thread is gone has probably been leaked
+    /// with that, so the next is woken too.
+    pub(super) fn rouse(self, condition: &impl Condition) {
+        let mut next = Some(self);
+        while let Some(Self { waker, thread }) = next.take() {
+            wake(waker);
+            if thread.is_gone() {
+                next = condition.with_waiters(Waiters::take_first);
+            }
+        }
+    }
+}
+
+/// In order of arrival. Waking one can run any code, so it is done after unlocking.
 #[derive(Default)]
 pub(crate) struct Waiters {
-    wakers: BTreeMap<Ticket, Waker>,
+    waiters: BTreeMap<Ticket, Waiter>,
     issued: u64,
 }
 
 impl Waiters {
     pub(super) fn add(&mut self, waker: Waker) -> Ticket {
         self.issued += 1;
-        self.wakers.insert(Ticket(self.issued), waker);
+        let waiter = Waiter { waker, thread: Residence::of_this_thread() };
+        self.waiters.insert(Ticket(self.issued), waiter);
         Ticket(self.issued)
     }
 
-    pub(super) fn remove(&mut self, ticket: Ticket) -> Option<Waker> {
-        self.wakers.remove(&ticket)
+    fn remove(&mut self, ticket: Ticket) -> Option<Waiter> {
+        self.waiters.remove(&ticket)
     }
 
     #[inline]
-    pub(super) fn take_first(&mut self) -> Option<Waker> {
-        if self.wakers.is_empty() {
+    pub(super) fn take_first(&mut self) -> Option<Waiter> {
+        if self.waiters.is_empty() {
             return None;
         }
-        self.wakers.pop_first().map(|(_, waker)| waker)
+        self.waiters.pop_first().map(|(_, waiter)| waiter)
     }
 
     pub(super) fn take_all(&mut self) -> impl Iterator<Item = Waker> + use<> {
-        std::mem::take(&mut self.wakers).into_values()
+        mem::take(&mut self.waiters).into_values().map(|waiter| waiter.waker)
     }
 }
 
@@ -85,7 +116,7 @@ impl<C: Condition> Listener<C> {
             && self.condition.holds()
             && let Some(next) = self.condition.with_waiters(Waiters::take_first)
         {
-            next.wake();
+            next.rouse(&self.condition);
         }
     }
 }

@@ -18,11 +18,11 @@ mod spinner;
 
 pub(crate) use self::doorbell::{Bell, Doorbell, Rung};
 pub(crate) use self::flag::Flag;
-pub(crate) use self::listener::{Condition, Listener};
+pub(crate) use self::listener::{Condition, Listener, wake};
 pub(crate) use self::mailbox::Mailbox;
 pub(crate) use self::parker::Parker;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::promise::Promise;
 pub(crate) use self::queue::{HasMessage, HasRoom, Queue, Refusal};
-pub(crate) use self::signal::{Action, Pending};
+pub(crate) use self::signal::Action;
 pub(crate) use self::spinner::Spinner;

@@ -1,10 +1,11 @@
 //! The result of work that another thread does.
 
+use std::ops::Deref;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::task::Waker;
 
-use super::listener::{Condition, Ticket, Waiters};
+use super::listener::{Condition, Ticket, Waiters, wake};
 use super::primitives::{AtomicU8, Generation, Mutex, MutexGuard};
 
 const QUEUED: u8 = 0;
@@ -32,24 +33,30 @@ impl<T> Promise<T> {
         }
     }
 
-    /// True for the first caller only, who must then `settle`. A worker and someone who withdraws
-    /// the work race for this.
+    /// True for the first caller only. A worker and someone who withdraws the work race for this.
     pub(crate) fn claim(&self) -> bool {
         self.phase.compare_exchange(QUEUED, STARTED, AcqRel, Acquire).is_ok()
     }
 
-    /// `None` says that the work was not done to its end.
+    /// `None` says that the work was not done to its end. Only the first call counts.
     pub(crate) fn settle(&self, result: Option<T>) {
-        let Some(mut state) = self.lock() else { return };
+        if self.is_settled() {
+            return;
+        }
+        let Some(mut state) = self.lock().filter(|_| !self.is_settled()) else { return };
         state.result = result;
         self.phase.store(SETTLED, Release);
         let waiters = state.waiters.take_all();
         drop(state);
-        waiters.for_each(Waker::wake);
+        waiters.for_each(wake);
     }
 
     pub(crate) fn take(&self) -> Option<T> {
         self.lock()?.result.take()
+    }
+
+    fn is_settled(&self) -> bool {
+        self.phase.load(Acquire) == SETTLED
     }
 
     /// `None` if a fork has left the holder of the lock behind.
@@ -61,9 +68,9 @@ impl<T> Promise<T> {
     }
 }
 
-impl<T, P: std::ops::Deref<Target = Promise<T>>> Condition for P {
+impl<T, P: Deref<Target = Promise<T>>> Condition for P {
     fn holds(&self) -> bool {
-        self.phase.load(Acquire) == SETTLED || self.generation.is_past()
+        self.is_settled() || self.generation.is_past()
     }
 
     fn add_waiter(&self, waker: Waker) -> Result<Ticket, Waker> {

@@ -12,7 +12,7 @@ use std::sync::PoisonError;
 use std::task::Waker;
 use std::{hint, mem};
 
-use super::listener::{Condition, Ticket, Waiters};
+use super::listener::{Condition, Ticket, Waiters, wake};
 use super::primitives::{Mutex, MutexGuard};
 
 /// Why a send or a receive did not happen.
@@ -75,7 +75,9 @@ impl<T> Queue<T> {
         back.messages.push_back(message);
         let receiver = back.receivers.take_first();
         drop(back);
-        receiver.into_iter().for_each(Waker::wake);
+        if let Some(receiver) = receiver {
+            receiver.rouse(&HasMessage(self));
+        }
         Ok(())
     }
 
@@ -88,7 +90,9 @@ impl<T> Queue<T> {
         let message = front.messages.pop_front().expect("it is not empty");
         let sender = front.senders.take_first();
         drop(front);
-        sender.into_iter().for_each(Waker::wake);
+        if let Some(sender) = sender {
+            sender.rouse(&HasRoom(self));
+        }
         Ok(message)
     }
 
@@ -98,7 +102,7 @@ impl<T> Queue<T> {
         back.is_closed = true;
         let waiters = front.senders.take_all().chain(back.receivers.take_all());
         drop((front, back));
-        waiters.for_each(Waker::wake);
+        waiters.for_each(wake);
     }
 
     pub(crate) fn is_closed(&self) -> bool {

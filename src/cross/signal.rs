@@ -1,21 +1,23 @@
 //! Signal handlers that ring a doorbell.
 #![allow(unsafe_code)]
 
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::{io, process};
 
 use signal_hook_registry::{FORBIDDEN, SigId};
 
 use super::doorbell::Doorbell;
 use crate::sys::eventfd::EventFd;
 
-/// The signals that have come. Signal `n` is bit `n - 1`.
-#[derive(Default)]
-pub(crate) struct Pending(pub(crate) AtomicU64);
-
 /// Until it is dropped, each delivery of a signal is noted and then rings.
-pub(crate) struct Action(SigId);
+pub(crate) struct Action {
+    id: SigId,
+    pub(crate) signal: i32,
+    /// The process that the signal has come to, or zero. A fork must not pass a signal on.
+    pending_in: Arc<AtomicU32>,
+}
 
 impl Action {
     /// Not the C library's own signals, nor those of faults, which would come again at once.
@@ -24,23 +26,31 @@ impl Action {
         exists && !FORBIDDEN.contains(&signal) && signal != libc::SIGBUS
     }
 
-    pub(crate) fn new(
-        signal: i32,
-        pending: Arc<Pending>,
-        doorbell: Arc<Doorbell<EventFd>>,
-    ) -> io::Result<Self> {
+    pub(crate) fn new(signal: i32, doorbell: Arc<Doorbell<EventFd>>) -> io::Result<Self> {
         assert!(Self::can_catch(signal));
+        let pending_in = Arc::new(AtomicU32::new(0));
+        let note = Arc::clone(&pending_in);
         let action = move || {
-            pending.0.fetch_or(1 << (signal - 1), Ordering::Release);
+            note.store(process::id(), Release);
             doorbell.ring_from_signal_handler();
         };
-        // SAFETY: two atomic operations and a `write` are async-signal-safe, and cannot panic.
-        unsafe { signal_hook_registry::register(signal, action) }.map(Self)
+        // SAFETY: `getpid`, atomic operations and `write` are async-signal-safe, and cannot panic.
+        let id = unsafe { signal_hook_registry::register(signal, action) }?;
+        Ok(Self { id, signal, pending_in })
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        let pending_in = self.pending_in.load(Acquire);
+        pending_in != 0 && pending_in == process::id()
+    }
+
+    pub(crate) fn clear(&self) {
+        self.pending_in.swap(0, AcqRel);
     }
 }
 
 impl Drop for Action {
     fn drop(&mut self) {
-        signal_hook_registry::unregister(self.0);
+        signal_hook_registry::unregister(self.id);
     }
 }

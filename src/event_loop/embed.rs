@@ -59,13 +59,10 @@ pub fn co_eventloop<B>(mut tick: impl FnMut() -> ControlFlow<B>) -> io::Result<B
 
 #[inline]
 fn turn_unless_stopped(turner: &Turner, deadline: Option<Moment>) -> io::Result<()> {
-    if !turner.take_stop_request() {
-        turner.turn(deadline)?;
-        if !turner.take_stop_request() {
-            return Ok(());
-        }
-    }
-    Err(Cancelled.into())
+    // It polls in any case, since the host may have used up an edge to get here.
+    let was_stopped = turner.take_stop_request();
+    turner.turn(if was_stopped { Some(Moment::PAST) } else { deadline })?;
+    if turner.take_stop_request() || was_stopped { Err(Cancelled.into()) } else { Ok(()) }
 }
 
 /// This thread's event loop, for a host that has a loop of its own.

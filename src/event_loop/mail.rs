@@ -91,6 +91,8 @@ impl Mail {
     }
 
     pub(super) fn inbox(&self) -> Arc<Inbox> {
+        // It may have been closed since the last turn.
+        self.collect_calls();
         let open = || Arc::new(Mailbox::new(Arc::clone(&self.wakes.doorbell)));
         Arc::clone(self.inbox.borrow_mut().get_or_insert_with(open))
     }

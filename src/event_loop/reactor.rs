@@ -91,7 +91,9 @@ impl<W: Watcher> Reactor<W> {
         }
         descriptor.standing.set(Events::empty());
         let is_wanted = !descriptor.waiters.is_empty() || !descriptor.watchers.borrow().is_empty();
-        if (may_live_on || is_wanted) && self.register(fd, descriptor).is_ok() {
+        // At the end of the thread, registering would open the poller again.
+        let is_open = self.is_open_and(|_| true);
+        if (may_live_on || is_wanted) && is_open && self.register(fd, descriptor).is_ok() {
             return;
         }
         descriptor.generation.update(|generation| generation.wrapping_add(1));

@@ -14,10 +14,13 @@
 //! On a Unix socket, passed descriptors and credentials end a read early. The read itself says so.
 
 use std::cell::{Cell, OnceCell};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::time::Duration;
 use std::{io, ptr};
+
+use socket2::SockRef;
 
 use super::budget::Cost;
 use super::checkpoint::begin_operation;
@@ -80,7 +83,7 @@ impl<T: AsFd> Source<T> {
         Self { registration, file }
     }
 
-    /// For a file whose attempts are the user's code.
+    /// For a file whose attempts are the user's code, or a listener of an unusual kind.
     pub(crate) fn opaque(file: T) -> Self {
         let mut source = Self::new(file);
         source.registration.is_opaque = true;
@@ -97,6 +100,10 @@ impl<T: AsFd> Source<T> {
     pub(crate) fn lend(&self) -> BorrowedFd<'_> {
         self.registration.lent.set(true);
         self.file.as_fd()
+    }
+
+    pub(crate) fn is_opaque(&self) -> bool {
+        self.registration.is_opaque
     }
 
     /// Takes the file out of the loop.
@@ -125,6 +132,13 @@ impl<T: AsFd> Source<T> {
         let lent = lent.get() || Rc::strong_count(&self) > 1;
         let (nonblocking, timeouts) = (nonblocking.get(), timeouts.each_ref().map(Cell::get));
         Ok(Detached { file: self.into_file()?, lent, nonblocking, timeouts })
+    }
+
+    /// Shuts the socket down. Epoll would not tell those who wait to write to a Unix socket.
+    pub(crate) fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        SockRef::from(&self.file).shutdown(how)?;
+        self.registration.descriptor.get().inspect(|it| it.waiters.notify_all());
+        Ok(())
     }
 
     /// Whether the socket's input has been shut down, as far as the loop has seen.

@@ -1,7 +1,7 @@
 //! Waiting for a [`Waker`], which any thread may use. Futures, channels between threads and the
 //! blocking pool all wait in this way.
 
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::thread;
@@ -33,7 +33,8 @@ impl Wake for Flag<EventFd> {
 
 /// A waker, and the place in this thread's loop that it wakes.
 pub(crate) struct Wakeup {
-    poller: Rc<Poller>,
+    /// Weak, so that a task which is leaked does not keep the epoll instance open.
+    poller: Weak<Poller>,
     slot: Rc<Slot>,
 }
 
@@ -44,7 +45,7 @@ impl Wakeup {
     pub(crate) fn new() -> Self {
         let poller = with_open_scheduler(|scheduler| scheduler.reactor.poller());
         let poller = poller.unwrap_or_else(|error| panic!("{error}"));
-        Self { slot: poller.mail.take_slot(), poller }
+        Self { slot: poller.mail.take_slot(), poller: Rc::downgrade(&poller) }
     }
 
     /// Forgets earlier wake-ups. The caller must then look at what it waits for.
@@ -65,7 +66,7 @@ impl Wakeup {
 
 impl Drop for Wakeup {
     fn drop(&mut self) {
-        self.poller.mail.give_back(&self.slot);
+        self.poller.upgrade().inspect(|poller| poller.mail.give_back(&self.slot));
     }
 }
 

@@ -26,13 +26,15 @@ const MOST_AT_ONCE: usize = 512 << 10;
 /// A read of data that is in the page cache needs no other thread. Every other call does, so put a
 /// [`BufWriter`](io::BufWriter) in front of small writes.
 ///
-/// A write that is under way when its caller is cancelled counts as done. If it then fails, the
-/// next read, write, seek, `flush` or sync says so.
+/// A task that may be cancelled should end with `shield(|| writer.flush())`. Once it is cancelled,
+/// every write fails, and so does the one that a `BufWriter` makes when it is dropped. A write that
+/// is under way at that moment counts as done: the next call on the file waits for it and reports
+/// its failure, but dropping the file does neither.
 #[derive(Debug)]
 pub struct File {
     file: Arc<fs::File>,
     /// An operation that has outlived its call.
-    left_over: Option<JoinHandle<io::Result<Done>>>,
+    left_over: Option<JoinHandle<Done>>,
     /// Bytes before the file's own position that the user has yet to read.
     unread: VecDeque<u8>,
 }
@@ -41,7 +43,8 @@ pub struct File {
 enum Done {
     Read(io::Result<Vec<u8>>),
     Measured(io::Result<u64>),
-    Written,
+    /// How much, and why not more.
+    Written(usize, io::Result<()>),
 }
 
 impl File {
@@ -114,17 +117,14 @@ impl File {
 
     /// Runs `f` on the pool. If the caller is cancelled after it has started, it is left over.
     #[track_caller]
-    fn start(
-        &mut self,
-        f: impl FnOnce(&fs::File) -> io::Result<Done> + Send + 'static,
-    ) -> io::Result<Done> {
+    fn start(&mut self, f: impl FnOnce(&fs::File) -> Done + Send + 'static) -> io::Result<Done> {
         let file = Arc::clone(&self.file);
         let job = self.left_over.insert(BlockingPool::global().spawn(move || f(&file))?);
         if let Err(cancelled) = job.wait() {
             self.left_over.take_if(|job| job.withdraw());
             return Err(cancelled.into());
         }
-        self.left_over.take().expect("it has just been set").join()?
+        Ok(self.left_over.take().expect("it has just been set").join()?)
     }
 
     /// Begins every operation: waits for what is left over, and keeps what that has read.
@@ -134,10 +134,10 @@ impl File {
         if let Some(job) = &self.left_over {
             job.wait()?;
         }
-        if let Some(job) = self.left_over.take()
-            && let Done::Read(Ok(bytes)) = job.join()??
-        {
-            self.unread = bytes.into();
+        match self.left_over.take().map(JoinHandle::join).transpose()? {
+            Some(Done::Read(Ok(bytes))) => self.unread = bytes.into(),
+            Some(Done::Written(_, result)) => result?,
+            _ => {}
         }
         Ok(())
     }
@@ -176,7 +176,7 @@ impl Read for File {
         let read = move |mut file: &fs::File| {
             let mut bytes = vec![0; room];
             let result = file.read(&mut bytes).map(|len| bytes.truncate(len));
-            Ok(Done::Read(result.map(|()| bytes)))
+            Done::Read(result.map(|()| bytes))
         };
         let Done::Read(bytes) = self.start(read)? else { unreachable!("the job reads") };
         bytes?.as_slice().read(buffer)
@@ -192,7 +192,10 @@ impl Write for File {
         }
         let data = data[..data.len().min(MOST_AT_ONCE)].to_vec();
         let len = data.len();
-        match self.start(move |mut file| file.write_all(&data).map(|()| Done::Written)) {
+        match self.start(move |file| write_all_counting(file, &data)) {
+            Ok(Done::Written(0, Err(error))) => Err(error),
+            // An error after a part comes again when the caller writes the rest.
+            Ok(Done::Written(written, _)) => Ok(written),
             Err(error) if self.left_over.is_none() => Err(error),
             _ => Ok(len),
         }
@@ -204,6 +207,20 @@ impl Write for File {
     }
 }
 
+/// All of it, since the caller may have been told so by the time that this ends.
+fn write_all_counting(mut file: &fs::File, data: &[u8]) -> Done {
+    let mut written = 0;
+    while written < data.len() {
+        match file.write(&data[written..]) {
+            Ok(0) => return Done::Written(written, Err(io::ErrorKind::WriteZero.into())),
+            Ok(len) => written += len,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Done::Written(written, Err(error)),
+        }
+    }
+    Done::Written(written, Ok(()))
+}
+
 impl Seek for File {
     #[track_caller]
     fn seek(&mut self, mut target: SeekFrom) -> io::Result<u64> {
@@ -213,13 +230,34 @@ impl Seek for File {
             let measure = move |mut file: &fs::File| {
                 let before = file.stream_position()?;
                 let position = file.seek(target);
-                file.seek(SeekFrom::Start(before)).map(|_| Done::Measured(position))
+                file.seek(SeekFrom::Start(before)).and(position)
             };
-            let Done::Measured(position) = self.start(measure)? else {
+            let Done::Measured(position) = self.start(move |file| Done::Measured(measure(file)))?
+            else {
                 unreachable!("the job measures")
             };
             target = SeekFrom::Start(position?);
         }
         (&*self.file).seek(target)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    use super::*;
+
+    /// A read of a regular file cannot be held up from outside, so this leaves one over by hand.
+    #[test]
+    fn bytes_that_a_cancelled_read_took_do_not_move_the_position() {
+        let mut file = File::from_std(memfd_create("test", MemfdFlags::CLOEXEC).unwrap().into());
+        file.write_all(b"abcdef").unwrap();
+        file.left_over = Some(crate::spawn_blocking(|| Done::Read(Ok(b"cdef".into()))));
+        file.read_exact(&mut [0]).unwrap();
+        file.write_all(b"D").unwrap();
+        assert_eq!(file.stream_position().unwrap(), 4);
+        file.rewind().unwrap();
+        assert_eq!(io::read_to_string(file).unwrap(), "abcDef");
     }
 }

@@ -1,9 +1,10 @@
 //! What TCP and Unix listeners have in common.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 use std::{io, mem};
 
-use socket2::{SockAddr, SockRef, Socket};
+use socket2::{Protocol, SockAddr, SockRef, Type};
 
 use crate::event_loop::{Cancelled, Operation, Source};
 use crate::sys::limits;
@@ -11,9 +12,21 @@ use crate::sys::limits;
 /// The kernel lowers this to the sysctl `net.core.somaxconn`.
 pub(super) const BACKLOG: i32 = i32::MAX;
 
+/// Only on TCP and Unix streams is a short read known to say anything.
+pub(super) fn adopt<T: AsFd>(listener: T) -> io::Result<Source<T>> {
+    let socket = SockRef::from(&listener);
+    let is_usual = socket.r#type()? == Type::STREAM
+        && matches!(socket.protocol()?, None | Some(Protocol::TCP));
+    let source = if is_usual { Source::new(listener) } else { Source::opaque(listener) };
+    source.lend();
+    Ok(source)
+}
+
 #[inline]
 #[track_caller]
-pub(super) fn accept(listener: &Source<impl AsFd>) -> io::Result<(Socket, SockAddr)> {
+pub(super) fn accept<T: AsFd + From<OwnedFd>>(
+    listener: &Source<impl AsFd>,
+) -> io::Result<(Rc<Source<T>>, SockAddr)> {
     let attempt = |_| {
         let flags = libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
         SockRef::from(listener.file()).accept4(flags).map_err(|error| match error.kind() {
@@ -22,7 +35,13 @@ pub(super) fn accept(listener: &Source<impl AsFd>) -> io::Result<(Socket, SockAd
             _ => error,
         })
     };
-    listener.perform(Operation::Read, attempt).map_err(limits::explain_open)
+    let (socket, peer) =
+        listener.perform(Operation::Read, attempt).map_err(limits::explain_open)?;
+    let stream = Source::new(OwnedFd::from(socket).into());
+    if listener.is_opaque() {
+        stream.lend();
+    }
+    Ok((Rc::new(stream), peer))
 }
 
 /// Ends an iterator of connections at the second cancellation in a row.
@@ -48,9 +67,7 @@ macro_rules! impl_listener {
             /// Takes over a listener of std's. This sets `O_NONBLOCK`, which its duplicates share.
             pub fn from_std(listener: $std) -> std::io::Result<Self> {
                 listener.set_nonblocking(true)?;
-                let listener = Self::new(listener);
-                listener.0.lend();
-                Ok(listener)
+                Ok(Self(std::rc::Rc::new(crate::net::accept::adopt(listener)?)))
             }
 
             /// Turns this into a listener of std's, which can move to another thread. It blocks,

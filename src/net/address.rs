@@ -4,6 +4,7 @@ use std::io;
 use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 
 use crate::remote::unblock;
+use crate::sys::eventfd::EventFd;
 
 /// As [`std::net::ToSocketAddrs`], and for the same types. A host name is looked up on the
 /// [blocking pool](crate::remote::BlockingPool::global), so only the caller waits for it, under its
@@ -95,7 +96,12 @@ impl<T: ToSocketAddrs + ?Sized> ToSocketAddrs for &T {
 }
 
 fn look_up(name: impl net::ToSocketAddrs + Send + 'static) -> io::Result<Vec<SocketAddr>> {
-    unblock(move || Ok(name.to_socket_addrs()?.collect()))
+    unblock(move || match name.to_socket_addrs() {
+        Ok(addresses) => Ok(addresses.collect()),
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Err(error),
+        // glibc calls a name unknown if it has no descriptor to look it up with.
+        Err(error) => EventFd::new().and(Err(error)),
+    })
 }
 
 /// Returns the first success of `attempt` among `addresses`, or else the last error.

@@ -68,9 +68,9 @@ macro_rules! impl_stream {
                 crate::net::bytes::receive_bytes(&self.0, buffer, peek)
             }
 
-            crate::net::socket::forward_to_std! {
-                /// Shuts down one or both directions, which ends the waits in them.
-                fn shutdown(how: std::net::Shutdown) -> ();
+            /// Shuts down one or both directions, which ends the waits in them.
+            pub fn shutdown(&self, how: std::net::Shutdown) -> std::io::Result<()> {
+                self.0.shutdown(how)
             }
         }
 

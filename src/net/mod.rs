@@ -26,6 +26,8 @@
 //!   gives `WouldBlock`.
 //! - In a cancelled task, an operation fails with `ECANCELED` and transfers nothing.
 //! - Addresses are given by our own [`ToSocketAddrs`], which looks names up on another thread.
+//! - A write that waits on a full Unix stream does not notice if the peer only shuts down its
+//!   reading half, since epoll has no event for that. It does when the peer closes.
 //!
 //! # Socket options
 //!

@@ -7,7 +7,7 @@ use std::process::{self, ExitStatus, Output, Stdio};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::orphans;
-use crate::event_loop::co_poll;
+use crate::event_loop::{Cost, begin_operation, co_poll};
 use crate::io::Adapter;
 use crate::signal::Signal;
 use crate::sys::limits;
@@ -77,14 +77,15 @@ impl Child {
     /// # Errors
     ///
     /// If the caller is cancelled, or there is no descriptor left to wait with. The process runs
-    /// on, and can be waited for again.
+    /// on, and can be waited for again; once the wait has begun, its input stays closed.
     #[track_caller]
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.stdin = None;
         loop {
             if let Some(status) = self.try_wait()? {
                 return Ok(status);
             }
+            begin_operation(Cost::SystemCall)?;
+            self.stdin = None;
             match pidfd_open(self.process.pid(), PidfdFlags::empty()) {
                 Ok(end) => _ = co_poll(&mut [PollFd::new(&end, Events::IN)], None)?,
                 Err(errno) => return Err(limits::explain_open(errno.into())),

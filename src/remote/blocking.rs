@@ -89,8 +89,8 @@ impl BlockingPool {
         f: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
         let (job, duty) = JoinHandle::new(None);
-        // A waker or a destructor may panic too.
-        let work = AssertUnwindSafe(move || duty.perform(f));
+        // A destructor may panic too.
+        let work = AssertUnwindSafe(move || duty.work(f)());
         self.0.submit(Box::new(move || panic::catch_unwind(work).unwrap_or_else(discard)))?;
         Ok(job)
     }

@@ -99,11 +99,11 @@ impl Cores {
             let handles = iter::once(own_handle()).chain((1..self.0).map(&mut start));
             let handles: io::Result<Vec<_>> = handles.collect();
             team.loops.get_or_init(|| handles.as_ref().ok().cloned());
-            handles?;
             let others = threads.into_iter().map(|thread| thread.join().expect("`serve` catches"));
-            io::Result::Ok(
-                iter::once(team.serve(0, &f)).chain(others).flatten().collect::<Vec<_>>(),
-            )
+            // Joining also waits for the threads to close their descriptors, which the scope would
+            // not.
+            let ends: Vec<_> = iter::once(team.serve(0, &f)).chain(others).flatten().collect();
+            handles.map(|_| ends)
         })?;
 
         // The other failures are only consequences of the first.

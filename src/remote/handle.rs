@@ -1,9 +1,9 @@
 //! Reaching a loop from another thread.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::error::Error;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, io};
@@ -15,7 +15,13 @@ use crate::task::{self, Builder};
 
 thread_local! {
     /// The tasks that other threads have spawned onto this one and may cancel, by their numbers.
-    static GUESTS: RefCell<HashMap<u64, task::JoinHandle<()>>> = RefCell::default();
+    static GUESTS: RefCell<HashMap<u64, Stay>> = RefCell::default();
+}
+
+struct Stay {
+    task: task::JoinHandle<()>,
+    /// Here and not in the task, which is leaked if the thread ends while it is suspended.
+    _duty: Box<dyn Any>,
 }
 
 /// Spawns onto an event loop, wakes it and stops it, from any thread.
@@ -117,7 +123,7 @@ impl LoopHandle {
 
 impl Clone for LoopHandle {
     fn clone(&self) -> Self {
-        Self::new(Arc::clone(&self.inbox), self.residence)
+        Self::new(Arc::clone(&self.inbox), self.residence.clone())
     }
 }
 
@@ -142,8 +148,7 @@ pub(super) struct Guest {
 impl Guest {
     pub(super) fn cancel(&self) {
         _ = self.home.post(self.number, |number| {
-            _ = GUESTS
-                .try_with(|guests| guests.borrow().get(&number).map(task::JoinHandle::cancel));
+            _ = GUESTS.try_with(|guests| guests.borrow().get(&number).map(|it| it.task.cancel()));
         });
     }
 }
@@ -156,16 +161,17 @@ fn start_guest<T: 'static>(number: u64, duty: Duty<T>, f: impl FnOnce() -> T + '
         }
     }
 
-    // A spawn that fails drops its closure, and the error has to reach the handle first.
-    let duty = Rc::new(duty);
-    let (for_task, departure) = (Rc::clone(&duty), Departure(number));
+    let (work, departure) = (duty.work(f), Departure(number));
     let spawned = Builder::new().spawn(move || {
         let _departure = departure;
-        for_task.perform(f);
+        work();
     });
     match spawned {
-        Ok(task) => _ = GUESTS.try_with(|guests| guests.borrow_mut().insert(number, task)),
-        Err(error) => duty.perform(|| task::cannot_spawn(error)),
+        Ok(task) => {
+            let stay = Stay { task, _duty: Box::new(duty) };
+            _ = GUESTS.try_with(|guests| guests.borrow_mut().insert(number, stay));
+        }
+        Err(error) => duty.work(|| task::cannot_spawn(error))(),
     }
 }
 

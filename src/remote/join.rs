@@ -1,10 +1,10 @@
 //! Waiting for the result of work on another thread.
 
+use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::{fmt, mem};
 
 use super::handle::Guest;
 use crate::coroutine::{Panic, Reason, is_release};
@@ -107,36 +107,27 @@ impl<T> fmt::Debug for JoinHandle<T> {
     }
 }
 
-/// The worker's side of a [`JoinHandle`]. If it is dropped, the work counts as cancelled.
+/// The worker's side of a [`JoinHandle`]. If it is dropped first, the work counts as cancelled.
 pub(super) struct Duty<T>(Arc<Outcome<T>>);
 
 impl<T> Duty<T> {
-    /// Calls `f` unless the work has been withdrawn. Only the release of a task unwinds from here.
-    pub(super) fn perform(&self, f: impl FnOnce() -> T) {
-        struct Abandon<'a, T>(&'a Outcome<T>);
-        impl<T> Drop for Abandon<'_, T> {
-            fn drop(&mut self) {
-                self.0.settle(None);
+    /// Something that calls `f` unless the work has been withdrawn, and reports how that ended.
+    /// Only the release of a task unwinds from it.
+    pub(super) fn work<F: FnOnce() -> T>(&self, f: F) -> impl FnOnce() + use<T, F> {
+        let outcome = Arc::clone(&self.0);
+        move || {
+            if outcome.claim() {
+                match panic::catch_unwind(AssertUnwindSafe(f)) {
+                    Err(panic) if is_release(&*panic) => panic::resume_unwind(panic),
+                    result => outcome.settle(Some(result)),
+                }
             }
         }
-
-        if !self.0.claim() {
-            return;
-        }
-        let unwinding = Abandon(&self.0);
-        let result = match panic::catch_unwind(AssertUnwindSafe(f)) {
-            Err(panic) if is_release(&*panic) => panic::resume_unwind(panic),
-            result => result,
-        };
-        mem::forget(unwinding);
-        self.0.settle(Some(result));
     }
 }
 
 impl<T> Drop for Duty<T> {
     fn drop(&mut self) {
-        if self.0.claim() {
-            self.0.settle(None);
-        }
+        self.0.settle(None);
     }
 }

@@ -8,9 +8,9 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::sync::Once;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{Arc, Once, OnceLock, Weak};
 use std::{io, ptr};
 
 use nix::errno::Errno;
@@ -22,6 +22,7 @@ static SURVIVOR: AtomicU64 = AtomicU64::new(0);
 thread_local! {
     /// Zero until a `Residence` needs it.
     static THREAD_NUMBER: Cell<u64> = const { Cell::new(0) };
+    static THREAD_LIFE: Arc<()> = Arc::default();
 }
 
 /// Tells a process from its ancestors.
@@ -49,11 +50,12 @@ impl Generation {
     }
 }
 
-/// Names a thread, in order to ask whether a fork has left it behind.
-#[derive(Clone, Copy)]
+/// Names a thread, in order to ask whether it is still there.
+#[derive(Clone)]
 pub(crate) struct Residence {
     generation: Generation,
     thread: u64,
+    life: Weak<()>,
 }
 
 impl Residence {
@@ -62,10 +64,16 @@ impl Residence {
         if THREAD_NUMBER.get() == 0 {
             THREAD_NUMBER.set(NUMBERED.fetch_add(1, Relaxed) + 1);
         }
-        Self { generation: Generation::current(), thread: THREAD_NUMBER.get() }
+        let life = THREAD_LIFE.try_with(Arc::downgrade).unwrap_or_default();
+        Self { generation: Generation::current(), thread: THREAD_NUMBER.get(), life }
     }
 
-    pub(crate) fn is_left_behind(self) -> bool {
+    pub(crate) fn is_gone(&self) -> bool {
+        self.life.strong_count() == 0 || self.is_left_behind()
+    }
+
+    /// By a fork.
+    pub(crate) fn is_left_behind(&self) -> bool {
         self.generation.is_past() && self.thread != SURVIVOR.load(Relaxed)
     }
 }
@@ -76,7 +84,7 @@ pub(crate) struct PerProcess<T> {
     /// Null, or from `Box::into_raw`.
     latest: AtomicPtr<(Generation, T)>,
     /// Any thread may make the value or drop it, as with a `OnceLock`.
-    _shared: PhantomData<std::sync::OnceLock<T>>,
+    _shared: PhantomData<OnceLock<T>>,
 }
 
 impl<T: Default> PerProcess<T> {

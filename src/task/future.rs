@@ -9,9 +9,12 @@ use crate::event_loop::{Cancelled, Site, wait_for_waker};
 /// Waits for `future`, and suspends only the calling coroutine meanwhile. Any thread may wake it.
 ///
 /// This is an executor and no more: a future that needs the timers or sockets of another runtime
-/// needs that runtime to be running. Channels and the join handles of tokio need nothing.
+/// needs that runtime to be running. Channels and the join handles of tokio need nothing, unless
+/// the loop itself is `run` inside tokio's `block_on`, as under `#[tokio::main]`. There tokio stops
+/// them after 128 operations until its task yields, so wrap them in `tokio::task::unconstrained`.
 ///
 /// Outside a coroutine it blocks the thread, and turns the event loop if that has anything to do.
+/// A callback cannot turn the loop, so there a future that needs one of its tasks never ends.
 ///
 /// # Errors
 ///

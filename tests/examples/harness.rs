@@ -69,11 +69,17 @@ impl Server {
         TcpStream::connect(&self.address).unwrap()
     }
 
+    /// Connects more often than it has descriptors.
+    pub fn exhaust(&mut self) -> Vec<TcpStream> {
+        let clients = (0..self.descriptors + 4).map(|_| self.connect()).collect();
+        assert_contains(first_line(self.process.stderr.as_mut().unwrap()), "RLIMIT_NOFILE");
+        clients
+    }
+
     /// Fills its descriptor table, checks that it does not spin, and connects once it has emptied.
     pub fn connect_after_exhaustion(&mut self) -> TcpStream {
         let idle = self.open_descriptors();
-        let clients: Vec<_> = (0..self.descriptors + 4).map(|_| self.connect()).collect();
-        assert_contains(first_line(self.process.stderr.as_mut().unwrap()), "RLIMIT_NOFILE");
+        let clients = self.exhaust();
         eventually(|| {
             let before = self.ticks();
             thread::sleep(300 * MS);

@@ -130,11 +130,22 @@ fn sigterm_closes_idle_connections_and_lets_a_request_finish() {
     assert_eq!(io::read_to_string(idle).unwrap(), "");
     eventually(|| TcpStream::connect(&server.address).is_err());
     assert_eq!(server.process.try_wait().unwrap(), None);
-    busy.write_all(b"\r\n").unwrap();
+    // Beginning another request does not keep it open.
+    busy.write_all(b"\r\nGET /").unwrap();
     assert_contains(read_hello(&busy), "Connection: close");
     drop(busy);
     assert!(server.process.wait().unwrap().success());
     assert_eq!(first_line(&mut server.output), "drained");
+}
+
+#[test]
+fn sigterm_with_a_full_descriptor_table_still_answers_the_backlog() {
+    let mut server = Server::start("http_server", 16, &["1000"]);
+    let clients = server.exhaust();
+    clients.iter().for_each(|mut client| client.write_all(GET.as_bytes()).unwrap());
+    kill(Pid::from_raw(server.process.id() as i32), SIGTERM).unwrap();
+    clients.into_iter().for_each(|client| drop(read_hello(&client)));
+    assert!(server.process.wait().unwrap().success());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Stands in for `src/cross/primitives.rs`. Nothing forks here.
+//! Stands in for `src/cross/primitives.rs`. Nothing forks here, and no waiter is leaked.
 
 pub use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 pub use loom::sync::{Mutex, MutexGuard};
@@ -23,6 +23,18 @@ impl Generation {
     }
 
     pub fn is_past(&self) -> bool {
+        false
+    }
+}
+
+pub struct Residence;
+
+impl Residence {
+    pub fn of_this_thread() -> Self {
+        Self
+    }
+
+    pub fn is_gone(&self) -> bool {
         false
     }
 }

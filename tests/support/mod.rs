@@ -10,7 +10,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::{self, Command, Output};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
@@ -154,6 +156,16 @@ pub fn black_hole() -> (std::net::SocketAddr, impl Sized) {
 pub fn use_up_descriptors() -> Vec<std::fs::File> {
     setrlimit(Resource::RLIMIT_NOFILE, 64, 64).unwrap();
     std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect()
+}
+
+pub fn panicking_waker() -> Waker {
+    struct Bomb;
+    impl Wake for Bomb {
+        fn wake(self: Arc<Self>) {
+            panic::resume_unwind(Box::new(()));
+        }
+    }
+    Waker::from(Arc::new(Bomb))
 }
 
 /// How often the calling thread has gone to sleep.

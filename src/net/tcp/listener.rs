@@ -21,7 +21,7 @@ impl TcpListener {
     /// Listens on the first of `addresses` that can be bound, with `SO_REUSEADDR` and the longest
     /// backlog that the sysctl `net.core.somaxconn` allows.
     pub fn bind(addresses: impl ToSocketAddrs) -> io::Result<Self> {
-        try_each(addresses, |address| Self::listen(bound_socket(address, false)?))
+        try_each(addresses, |address| Ok(Self::new(listening_socket(address, false)?.into())))
     }
 
     /// Waits for a connection, and returns it with the peer's address.
@@ -34,11 +34,11 @@ impl TcpListener {
     #[inline]
     #[track_caller]
     pub fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        let (socket, peer) = accept(&self.0)?;
+        let (stream, peer) = accept(&self.0)?;
         let peer = peer.as_socket().ok_or_else(|| {
             io::Error::new(io::ErrorKind::InvalidInput, "the listener is not an IP socket")
         })?;
-        Ok((TcpStream::new(socket.into()), peer))
+        Ok((TcpStream(stream), peer))
     }
 
     /// An iterator that calls [`accept`](Self::accept). It ends only if the caller is cancelled,
@@ -53,18 +53,14 @@ impl TcpListener {
         /// Gets `IP_TTL`.
         fn ttl() -> u32;
     }
-
-    pub(super) fn listen(socket: Socket) -> io::Result<Self> {
-        socket.listen(BACKLOG)?;
-        Ok(Self::new(socket.into()))
-    }
 }
 
-pub(super) fn bound_socket(address: SocketAddr, shares_port: bool) -> io::Result<Socket> {
+pub(super) fn listening_socket(address: SocketAddr, shares_port: bool) -> io::Result<Socket> {
     let socket = open(Domain::for_address(address), Type::STREAM)?;
     socket.set_reuse_address(true)?;
     socket.set_reuse_port(shares_port)?;
     socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
     Ok(socket)
 }
 

@@ -30,7 +30,7 @@ use crate::sys::socket::RecvFlags;
 ///     std::thread::spawn(move || drop(stream));
 /// }
 /// ```
-pub struct TcpStream(Rc<Source<net::TcpStream>>);
+pub struct TcpStream(pub(super) Rc<Source<net::TcpStream>>);
 
 impl_stream!(TcpStream, net::TcpStream, SocketAddr);
 

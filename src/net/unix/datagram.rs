@@ -11,7 +11,7 @@ use rustix::net::SocketAddrUnix;
 
 use super::{address, backoff};
 use crate::event_loop::{Operation, Source};
-use crate::net::socket::{forward_to_std, impl_data_socket};
+use crate::net::socket::impl_data_socket;
 use crate::sys::limits::explain_open;
 use crate::sys::socket::{RecvFlags, receive, receive_from, send, send_to};
 
@@ -45,6 +45,11 @@ impl UnixDatagram {
     /// Makes the socket at `path` the peer, for [`send`](Self::send) and [`recv`](Self::recv).
     pub fn connect(&self, path: impl AsRef<Path>) -> io::Result<()> {
         self.0.file().connect(path)
+    }
+
+    /// As [`connect`](Self::connect), for an address that may be abstract.
+    pub fn connect_addr(&self, address: &SocketAddr) -> io::Result<()> {
+        self.0.file().connect_addr(address)
     }
 
     /// Sends a datagram to the peer.
@@ -83,11 +88,9 @@ impl UnixDatagram {
         Ok((len, address::from_parts(sender.path_bytes(), sender.abstract_name())))
     }
 
-    forward_to_std! {
-        /// As [`connect`](Self::connect), for an address that may be abstract.
-        fn connect_addr(address: &SocketAddr) -> ();
-        /// Shuts down one or both directions, which ends the waits in them.
-        fn shutdown(how: Shutdown) -> ();
+    /// Shuts down one or both directions, which ends the waits in them.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.0.shutdown(how)
     }
 
     /// After a shutdown the kernel gives a blocking call `at_end`, but refuses ours for ever.

@@ -36,10 +36,10 @@ impl UnixListener {
     /// As [`TcpListener::accept`](crate::net::TcpListener::accept).
     #[track_caller]
     pub fn accept(&self) -> io::Result<(UnixStream, SocketAddr)> {
-        let (socket, peer) = accept(&self.0)?;
+        let (stream, peer) = accept(&self.0)?;
         let path = peer.as_pathname().map(|path| path.as_os_str().as_bytes());
         let peer = address::from_parts(path, peer.as_abstract_namespace());
-        Ok((UnixStream::new(OwnedFd::from(socket).into()), peer))
+        Ok((UnixStream(stream), peer))
     }
 
     /// As [`TcpListener::incoming`](crate::net::TcpListener::incoming).

@@ -27,7 +27,7 @@ use crate::sys::limits::explain_open;
 /// })?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
-pub struct UnixStream(Rc<Source<net::UnixStream>>);
+pub struct UnixStream(pub(super) Rc<Source<net::UnixStream>>);
 
 impl_stream!(UnixStream, net::UnixStream, SocketAddr);
 
