@@ -279,7 +279,7 @@ impl Registration {
             && with_running(|running| running.is_some_and(Running::may_suspend))
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&self, operation: Operation, timeout: &mut Timeout, site: Site) -> io::Result<()> {
         if self.nonblocking.get() {
             return Err(io::Error::from_raw_os_error(libc::EAGAIN));

@@ -1,4 +1,7 @@
 //! Reading and writing TCP and Unix streams.
+//!
+//! The common calls are inlined into the user's loop, down to the system call and the switch. Each
+//! return after either would be mispredicted, which is 3% of an echo at 1,000 connections.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::AsFd;
@@ -10,7 +13,7 @@ use crate::sys::socket::{NEVER_BLOCK, RecvFlags, receive};
 
 const MOST_SLICES: usize = libc::UIO_MAXIOV as usize;
 
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub(super) fn receive_bytes(
     stream: &Source<impl AsFd>,
@@ -23,7 +26,7 @@ pub(super) fn receive_bytes(
     stream.perform(Operation::Read, |socket| receive(socket, buffer, flags))
 }
 
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub(super) fn read_vectored(
     stream: &Source<impl AsFd>,
@@ -79,7 +82,7 @@ macro_rules! impl_stream {
     };
     (@transfers $stream:ty) => {
         impl std::io::Read for $stream {
-            #[inline]
+            #[inline(always)]
             #[track_caller]
             fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
                 self.read_bytes(buffer)
@@ -95,11 +98,24 @@ macro_rules! impl_stream {
         }
 
         impl std::io::Write for $stream {
-            #[inline]
+            #[inline(always)]
             #[track_caller]
             fn write(&mut self, data: &[u8]) -> std::io::Result<usize> {
                 let write = crate::event_loop::Operation::Write;
                 self.0.perform(write, |socket| crate::sys::socket::send(socket, data))
+            }
+
+            /// As std's, which is not inlined.
+            #[inline(always)]
+            #[track_caller]
+            fn write_all(&mut self, mut data: &[u8]) -> std::io::Result<()> {
+                while !data.is_empty() {
+                    match self.write(data)? {
+                        0 => return Err(std::io::ErrorKind::WriteZero.into()),
+                        len => data = &data[len..],
+                    }
+                }
+                Ok(())
             }
 
             #[track_caller]

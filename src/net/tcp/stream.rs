@@ -109,7 +109,7 @@ impl TcpStream {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn read_bytes(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = receive_bytes(&self.0, buffer, RecvFlags::empty())?;

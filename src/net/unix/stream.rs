@@ -55,7 +55,7 @@ impl UnixStream {
     }
 
     /// Only `recvmsg` says whether a short read has drained the socket.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn read_bytes(&self, buffer: &mut [u8]) -> io::Result<usize> {
         read_vectored(&self.0, &mut [IoSliceMut::new(buffer)])
