@@ -18,7 +18,8 @@ use crate::sys::fork::Generation;
 /// It sets `O_NONBLOCK`, and clears it again when it is dropped if it was not set before. Every
 /// duplicate of the descriptor shares that flag, in other processes too: on a terminal, adapting
 /// stdin makes stdout non-blocking as well, so adapt both. The adapters of one thread may be
-/// dropped in any order. If those of several threads share a file, set the flag before making them.
+/// dropped in any order. If those of several threads or processes share a file, set the flag before
+/// making them.
 ///
 /// [`Read`](io::Read) and [`Write`](io::Write), which `&Adapter` has too, use the descriptor itself
 /// and bypass any buffer in `T`. Regular files are always ready and would block the loop; use
@@ -123,7 +124,8 @@ impl<T: AsFd> Adapted<T> {
     #[inline]
     fn nonblocking_file(&self) -> io::Result<&T> {
         let restored = RESTORED.load(Acquire);
-        if self.checked_at.get() != restored {
+        // After a fork, the parent's adapter may clear it too.
+        if self.checked_at.get() != restored || self.generation.is_past() {
             let was_set = set_nonblocking(self.lend(), true)?;
             self.was_blocking.update(|was_blocking| was_blocking || !was_set);
             self.checked_at.set(restored);

@@ -95,6 +95,20 @@ fn a_wait_that_is_cut_short_leaves_the_child_to_be_signalled() {
 }
 
 #[test]
+fn a_wait_closes_the_input_unless_the_caller_is_cancelled_already() {
+    run(|| {
+        let mut child = cat();
+        timeout(MS, || coloop::sleep(LONG).map_err(|_| assert_cancelled(child.wait())))
+            .unwrap_err();
+        assert!(child.stdin.is_some());
+        child.kill().unwrap();
+        eventually(|| child.try_wait().unwrap().is_some());
+        child.wait().unwrap();
+        assert!(child.stdin.is_none());
+    });
+}
+
+#[test]
 fn a_dropped_child_runs_on_and_is_reaped_even_after_its_loop_has_ended() {
     let start = || {
         let mut child = run(cat);

@@ -140,6 +140,21 @@ fn the_child_leaves_pending_signals_and_the_flags_of_adapters_to_the_parent() {
 }
 
 #[test]
+fn an_adapter_goes_on_in_the_child_after_the_parent_has_dropped_its_own() {
+    in_own_process(|| {
+        let ((reader, _writer), (mut told, mut tell)) = (io::pipe().unwrap(), io::pipe().unwrap());
+        let mut adapter = coloop::io::Adapter::new(reader).unwrap();
+        let child = fork(|| {
+            told.read_exact(&mut [0]).unwrap();
+            assert!(coloop::timeout(MS, || adapter.read(&mut [0])).is_err());
+        });
+        drop(adapter);
+        tell.write_all(b"x").unwrap();
+        assert_succeeds(child);
+    });
+}
+
+#[test]
 fn the_child_has_its_own_pool_and_handle_but_not_the_other_threads() {
     in_own_process(|| {
         let ((open, gate), (sender, handles)) = (mpsc::channel(), mpsc::channel());

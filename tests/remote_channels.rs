@@ -120,8 +120,14 @@ fn a_waker_that_panics_costs_nobody_a_message_or_a_wake_up() {
         assert!(sending.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
         assert_eq!(receiver.recv(), Ok(1));
 
-        let mut receiving = pin!(receiver.recv_async());
-        assert!(receiving.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        let mut receiving = [(); 2].map(|()| Box::pin(receiver.recv_async()));
+        let mut queue_up = |index: usize| {
+            assert!(receiving[index].as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        };
+        queue_up(0);
+        spawn(with!(sender => move || sender.send(3)));
+        assert_eq!(receiver.recv(), Ok(3));
+        queue_up(1);
         spawn(with!(sender => move || sender.close()));
         assert_eq!(receiver.recv(), Err(RecvError::Closed));
     });

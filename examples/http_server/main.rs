@@ -14,10 +14,9 @@ use std::env;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::process::ExitCode;
-use std::sync::Barrier;
 use std::time::Duration;
 
-use coloop::net::{SharedPort, TcpStream};
+use coloop::net::{SharedPort, TcpListener, TcpStream};
 use coloop::remote::{self, Cores};
 use coloop::signal::{Signal, Signals};
 use coloop::{Builder, CancelScope, timeout};
@@ -40,14 +39,15 @@ fn main() -> ExitCode {
         let signals = Signals::new([Signal::TERM, Signal::INT])?;
         coloop::spawn(move || signals.recv().map(|_| drop(running)));
 
+        // All are opened first, or early clients could take the descriptors that they need.
+        let (cores, (opened, listeners)) = (Cores::all(), remote::unbounded());
+        for _ in 0..cores.count() {
+            opened.send(port.listen()?.into_std()?)?;
+        }
         println!("listening on {}", port.local_addr());
-        let cores = Cores::all();
-        let all_listen = Barrier::new(cores.count());
+
         cores.run(|_| {
-            let listener = port.listen();
-            // Otherwise the first loop's clients could take the descriptors that the others need.
-            all_listen.wait();
-            let listener = listener?;
+            let listener = TcpListener::from_std(listeners.recv()?)?;
             let draining = CancelScope::new();
             // The scope ends when the last connection has.
             coloop::scope(|scope| {

@@ -10,9 +10,14 @@ use super::primitives::Residence;
 
 /// A waker is anyone's code. Its panic must cost no other waiter a wake-up or a message.
 pub(crate) fn wake(waker: Waker) {
-    let wake = move || drop(catch_unwind(AssertUnwindSafe(|| waker.wake())));
+    try_wake(waker);
+}
+
+/// False if it has panicked.
+fn try_wake(waker: Waker) -> bool {
+    let wake = move || catch_unwind(AssertUnwindSafe(|| waker.wake())).is_ok();
     // Dropping the payload may panic too.
-    mem::forget(catch_unwind(AssertUnwindSafe(wake)));
+    catch_unwind(AssertUnwindSafe(wake)).map_err(mem::forget) == Ok(true)
 }
 
 /// A place among [`Waiters`].
@@ -30,8 +35,7 @@ impl Waiter {
     pub(super) fn rouse(self, condition: &impl Condition) {
         let mut next = Some(self);
         while let Some(Self { waker, thread }) = next.take() {
-            wake(waker);
-            if thread.is_gone() {
+            if !try_wake(waker) || thread.is_gone() {
                 next = condition.with_waiters(Waiters::take_first);
             }
         }

@@ -73,9 +73,17 @@ impl File {
     }
 
     /// Turns this into a file of std's, at the same position.
+    ///
+    /// # Errors
+    ///
+    /// As for a seek. So it fails on a pipe if a cancelled read has taken bytes that are unread.
     #[track_caller]
     pub fn into_std(mut self) -> io::Result<fs::File> {
         self.rewind_unread()?;
+        if !self.unread.is_empty() {
+            let message = format!("{} bytes have been taken and not read", self.unread.len());
+            return Err(io::Error::new(io::ErrorKind::NotSeekable, message));
+        }
         // A worker may not have let go of it yet.
         Arc::try_unwrap(self.file).or_else(|shared| shared.try_clone().map_err(explain_open))
     }
@@ -259,5 +267,12 @@ mod tests {
         assert_eq!(file.stream_position().unwrap(), 4);
         file.rewind().unwrap();
         assert_eq!(io::read_to_string(file).unwrap(), "abcDef");
+    }
+
+    #[test]
+    fn a_pipe_is_not_given_back_as_if_nothing_had_been_taken() {
+        let mut file = File::from_std(std::os::fd::OwnedFd::from(io::pipe().unwrap().0).into());
+        file.left_over = Some(crate::spawn_blocking(|| Done::Read(Ok(b"abc".into()))));
+        assert_eq!(file.into_std().unwrap_err().kind(), io::ErrorKind::NotSeekable);
     }
 }

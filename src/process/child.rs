@@ -82,6 +82,7 @@ impl Child {
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = self.try_wait()? {
+                self.stdin = None;
                 return Ok(status);
             }
             begin_operation(Cost::SystemCall)?;

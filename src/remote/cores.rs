@@ -72,7 +72,7 @@ impl Cores {
     /// # Errors
     ///
     /// The first error of `f`, or of starting a loop; a failure stops the other loops. If a thread
-    /// cannot be started or set up, `f` is not called at all.
+    /// cannot be started or open its descriptors, `f` is not called at all.
     ///
     /// # Panics
     ///
