@@ -3,4 +3,5 @@
 pub(super) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 pub(super) use std::sync::{Mutex, MutexGuard};
 
+pub(super) use crate::sys::cpu::prefetch_for_writing;
 pub(super) use crate::sys::fork::{Generation, PerProcess, Residence};

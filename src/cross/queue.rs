@@ -10,10 +10,13 @@
 use std::collections::VecDeque;
 use std::sync::PoisonError;
 use std::task::Waker;
-use std::{hint, mem};
+use std::{hint, mem, ptr};
 
 use super::listener::{Condition, Ticket, Waiters, wake};
-use super::primitives::{Mutex, MutexGuard};
+use super::primitives::{Mutex, MutexGuard, prefetch_for_writing};
+
+/// In bytes: as far as a sender of small messages gets while one cache line arrives.
+const LOOK_AHEAD: usize = 256;
 
 /// Why a send or a receive did not happen.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -72,7 +75,9 @@ impl<T> Queue<T> {
             (false, 0) => return Err((Refusal::NotNow, message)),
             _ => back.known_room -= 1,
         }
-        back.messages.push_back(message);
+        // A receiver has had this buffer, and unlocking waits for the store.
+        let slot = ptr::from_mut(back.messages.push_back_mut(message));
+        prefetch_for_writing(slot.addr() + LOOK_AHEAD);
         let receiver = back.receivers.take_first();
         drop(back);
         if let Some(receiver) = receiver {

@@ -31,3 +31,15 @@ pub(crate) fn stack_pointer() -> usize {
     }
     address
 }
+
+/// Starts taking the cache line at `address` over from another core. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch_for_writing(address: usize) {
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}

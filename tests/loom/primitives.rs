@@ -38,3 +38,5 @@ impl Residence {
         false
     }
 }
+
+pub fn prefetch_for_writing(_: usize) {}
