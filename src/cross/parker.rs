@@ -5,7 +5,7 @@ use std::task::Wake;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::doorbell::{Bell, Doorbell, Rung};
+use super::doorbell::{Bell, Doorbell};
 use super::spinner::Spinner;
 
 thread_local! {
@@ -36,7 +36,7 @@ impl Parker {
                 thread::park_timeout(left);
             }
         }
-        let _: Rung = self.0.answer();
+        self.0.answer();
     }
 }
 

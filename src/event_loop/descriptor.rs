@@ -10,7 +10,9 @@ use crate::coroutine::{Place, WaitQueue};
 use crate::sys::epoll::{Epoll, Registered, Token, Trigger};
 use crate::sys::poll::Events;
 
-const INPUT: Events = Events::IN.union(Events::RDHUP).union(Events::PRI);
+/// An owned descriptor is always registered for these.
+pub(super) const MAY_BE_READABLE: Events =
+    Events::IN.union(Events::RDHUP).union(Events::PRI).union(Events::ALWAYS_REPORTED);
 
 /// The room that something other than a coroutine needs in order to wait on a descriptor.
 #[derive(Clone, Copy, Default)]
@@ -77,7 +79,7 @@ impl<W> Descriptor<W> {
         let token = Token { fd, generation: self.generation.get().wrapping_add(1) };
         let (interest, expected) = (self.interest.get(), self.expected.get());
         let found = if self.owners.get() > 0 {
-            let events = self.standing.get() | interest | INPUT | Events::ALWAYS_REPORTED;
+            let events = self.standing.get() | interest | MAY_BE_READABLE;
             let found = epoll.register(token, events, Trigger::Edge, expected)?;
             self.standing.set(events);
             found

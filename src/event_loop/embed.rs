@@ -10,7 +10,7 @@ use std::{fmt, io};
 use super::cancelled::Cancelled;
 use super::mail::Inbox;
 use super::poller::Poller;
-use super::scheduler::{with_open_scheduler, with_scheduler};
+use super::scheduler::{open_poller, with_scheduler};
 use super::turn::Turner;
 use crate::time::{Moment, Timeout};
 
@@ -96,7 +96,7 @@ impl EventLoop {
     /// If the loop cannot open its two descriptors.
     #[doc(alias = "co_get_epoll_ct")]
     pub fn current() -> io::Result<Self> {
-        Ok(Self { poller: with_open_scheduler(|scheduler| scheduler.reactor.poller())? })
+        Ok(Self { poller: open_poller()? })
     }
 
     /// Waits until there is something to do, but no longer than `max_wait` rounded up to a

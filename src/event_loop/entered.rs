@@ -51,8 +51,7 @@ pub(crate) fn is_cancellable() -> bool {
 
 /// How long it is until the first timeout that would cancel the caller.
 pub(crate) fn time_left() -> Option<Duration> {
-    let caller = with_running(|running| running.map(|me| Rc::clone(&me)));
-    let caller = caller.or_else(outside::record_in_use)?;
+    let caller = outside::caller()?;
     let now = with_scheduler(|scheduler| scheduler.timers.stamp());
     Some(Duration::from_nanos(caller.nearest_deadline()?.nanos_since(now)))
 }

@@ -21,10 +21,15 @@ pub(super) fn must_block() -> bool {
 
 /// The thread's record, if the caller, who must not be in a coroutine, is in a region.
 #[cold]
-pub(super) fn record_in_use() -> Option<Rc<Record>> {
+fn record_in_use() -> Option<Rc<Record>> {
     with_scheduler(|scheduler| {
         scheduler.thread_record.borrow().upgrade().filter(|_| !scheduler.is_claimed.get())
     })
+}
+
+/// The running coroutine, or else the thread if it is in a region.
+pub(super) fn caller() -> Option<Rc<Record>> {
+    with_running(|running| running.map(|me| Rc::clone(&me))).or_else(record_in_use)
 }
 
 /// Whether the caller, who must not be in a coroutine, is cancelled. Nothing turns the loop while

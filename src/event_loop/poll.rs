@@ -64,7 +64,13 @@ pub fn co_poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<usiz
     }
 }
 
-pub(crate) fn poll_now(fds: &mut [PollFd]) -> io::Result<usize> {
+/// What `entry` is ready for at this moment.
+pub(crate) fn events_now(entry: PollFd) -> io::Result<Events> {
+    let mut fds = [entry];
+    poll_now(&mut fds).map(|_| fds[0].revents)
+}
+
+fn poll_now(fds: &mut [PollFd]) -> io::Result<usize> {
     poll_blocking(fds, Some(Moment::PAST))
 }
 

@@ -106,7 +106,7 @@ thread_local! {
             stopwatch: Stopwatch::new(),
             next_trim: Cell::new(None),
             host: Host::new(),
-thread_record: RefCell::new(Weak::new()),
+            thread_record: RefCell::new(Weak::new()),
         })
     };
 }
@@ -128,6 +128,11 @@ pub(super) fn with_open_scheduler<R>(f: impl FnOnce(&Scheduler) -> io::Result<R>
         }
         result
     })
+}
+
+/// The first call on a thread opens its descriptors.
+pub(super) fn open_poller() -> io::Result<Rc<Poller>> {
+    with_open_scheduler(|scheduler| scheduler.reactor.poller())
 }
 
 /// Puts a coroutine that is `Ready` on the active list.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::poller::Poller;
-use super::scheduler::with_open_scheduler;
+use super::scheduler::open_poller;
 use crate::coroutine::Place;
 use crate::cross::Doorbell;
 use crate::sys::eventfd::EventFd;
@@ -15,7 +15,7 @@ pub(crate) struct Signalled(Rc<Poller>);
 
 impl Signalled {
     pub(crate) fn new() -> io::Result<Self> {
-        with_open_scheduler(|scheduler| scheduler.reactor.poller()).map(Self)
+        open_poller().map(Self)
     }
 
     /// For handlers to ring.

@@ -24,17 +24,15 @@ use socket2::SockRef;
 
 use super::budget::Cost;
 use super::checkpoint::begin_operation;
+use super::descriptor::MAY_BE_READABLE;
 use super::outside::must_block;
-use super::poll::{poll_blocking, poll_now};
+use super::poll::{events_now, poll_blocking};
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, wait};
 use crate::coroutine::{Reason, Running, run_queue, with_running};
 use crate::sys::limits::explain_open;
 use crate::sys::poll::{Events, PollFd};
 use crate::time::Timeout;
-
-const MAY_BE_READABLE: Events =
-    Events::IN.union(Events::RDHUP).union(Events::PRI).union(Events::ALWAYS_REPORTED);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Operation {
@@ -145,11 +143,7 @@ impl<T: AsFd> Source<T> {
     pub(crate) fn is_read_shut(&self) -> io::Result<bool> {
         let events = match self.registration.descriptor.get() {
             Some(descriptor) if !must_block() => descriptor.seen.get(),
-            _ => {
-                let mut entry = [PollFd::from_raw(self.registration.fd, Events::RDHUP)];
-                poll_now(&mut entry)?;
-                entry[0].revents
-            }
+            _ => events_now(PollFd::from_raw(self.registration.fd, Events::RDHUP))?,
         };
         Ok(events.contains(Events::RDHUP))
     }

@@ -45,8 +45,7 @@ pub(crate) struct Cut;
 impl Cut {
     #[cold]
     pub(crate) fn blame(self) -> Cancelled {
-        let waiter = with_running(|running| running.map(|me| Rc::clone(&me)));
-        waiter.or_else(outside::record_in_use).inspect(|waiter| waiter.blame_cancellation());
+        outside::caller().inspect(|waiter| waiter.blame_cancellation());
         Cancelled
     }
 }

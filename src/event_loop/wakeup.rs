@@ -13,11 +13,11 @@ use super::checkpoint::begin_operation;
 use super::mail::Slot;
 use super::outside::{self, must_block};
 use super::poller::Poller;
-use super::scheduler::{with_open_scheduler, with_scheduler};
+use super::scheduler::{open_poller, with_scheduler};
 use super::wait::{Site, wait};
 use super::yielding::yield_now;
 use crate::coroutine::Place;
-use crate::cross::{Flag, Parker};
+use crate::cross::{Condition, Flag, Listener, Parker};
 use crate::sys::eventfd::EventFd;
 use crate::time::Timeout;
 
@@ -43,8 +43,7 @@ impl Wakeup {
     ///
     /// If the loop has never been turned, and there are no descriptors left for it.
     pub(crate) fn new() -> Self {
-        let poller = with_open_scheduler(|scheduler| scheduler.reactor.poller());
-        let poller = poller.unwrap_or_else(|error| panic!("{error}"));
+        let poller = open_poller().unwrap_or_else(|error| panic!("{error}"));
         Self { slot: poller.mail.take_slot(), poller: Rc::downgrade(&poller) }
     }
 
@@ -98,6 +97,13 @@ pub(crate) fn wait_for_waker<T>(
             wait(wakeup.place(), &mut Timeout::Never, site)?;
         }
     }
+}
+
+/// Waits until `condition` has held. See [`Listener`] for what the caller then owes.
+#[cold]
+pub(crate) fn wait_until(condition: impl Condition, site: Site) -> Result<(), Cancelled> {
+    let mut listener = Listener::new(condition);
+    wait_for_waker(site, |waker| listener.listen(waker))
 }
 
 #[cold]

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::{fmt, iter};
 
 use crate::coroutine::Reason;
-use crate::cross::{Condition, HasMessage, HasRoom, Listener, Queue, Refusal};
-use crate::event_loop::{Cancelled, Cost, Site, begin_operation, wait_for_waker};
+use crate::cross::{HasMessage, HasRoom, Listener, Queue, Refusal};
+use crate::event_loop::{Cost, Site, begin_operation, wait_until};
 use crate::sync::{RecvError, SendError, TryRecvError, TrySendError};
 
 /// A channel between threads that holds up to `capacity` messages.
@@ -45,12 +45,6 @@ struct Shared<T> {
     queue: Queue<T>,
     senders: AtomicUsize,
     receivers: AtomicUsize,
-}
-
-#[cold]
-fn wait_until(condition: impl Condition, site: Site) -> Result<(), Cancelled> {
-    let mut listener = Listener::new(condition);
-    wait_for_waker(site, |waker| listener.listen(waker))
 }
 
 /// Sends on a [`channel`]. When the last clone is dropped, the channel is closed.
@@ -133,9 +127,8 @@ impl<T> Receiver<T> {
     pub fn recv(&self) -> Result<T, RecvError> {
         begin_operation(Cost::Memory)?;
         loop {
-            match self.try_recv() {
-                Err(TryRecvError::Empty) => {}
-                received => return received.map_err(|_| RecvError::Closed),
+            if let Some(received) = self.recv_unless_empty() {
+                return received;
             }
             wait_until(self.has_message(), Site::here(Reason::Thread))?;
         }
@@ -148,9 +141,8 @@ impl<T> Receiver<T> {
     /// If the channel is closed and empty.
     pub async fn recv_async(&self) -> Result<T, RecvError> {
         loop {
-            match self.try_recv() {
-                Err(TryRecvError::Empty) => {}
-                received => return received.map_err(|_| RecvError::Closed),
+            if let Some(received) = self.recv_unless_empty() {
+                return received;
             }
             Listener::new(self.has_message()).await;
         }
@@ -178,6 +170,15 @@ impl<T> Receiver<T> {
     /// Receives for as long as that needs no wait.
     pub fn try_iter(&self) -> impl Iterator<Item = T> {
         iter::from_fn(|| self.try_recv().ok())
+    }
+
+    /// `None` if a receive has to wait.
+    #[inline]
+    pub(crate) fn recv_unless_empty(&self) -> Option<Result<T, RecvError>> {
+        match self.try_recv() {
+            Err(TryRecvError::Empty) => None,
+            received => Some(received.map_err(|_| RecvError::Closed)),
+        }
     }
 
     pub(crate) fn has_message(&self) -> HasMessage<'_, T> {

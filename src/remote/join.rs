@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use super::handle::Guest;
 use crate::coroutine::{Panic, Reason, is_release};
 use crate::cross::{Condition, Listener, Promise};
-use crate::event_loop::{Cancelled, Site, wait_for_waker};
+use crate::event_loop::{Cancelled, Site, wait_until};
 use crate::task::JoinError;
 
 pub(crate) type Outcome<T> = Promise<Result<T, Panic>>;
@@ -56,8 +56,7 @@ impl<T> JoinHandle<T> {
         if self.is_finished() {
             return Ok(());
         }
-        let mut listener = Listener::new(self.outcome());
-        wait_for_waker(Site::here(Reason::Thread), |waker| listener.listen(waker))
+        wait_until(self.outcome(), Site::here(Reason::Thread))
     }
 
     /// Cancels a task, as [`coloop::JoinHandle::cancel`](crate::JoinHandle::cancel) does, unless

@@ -5,9 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use super::protocol::{Arm, Arms, Plan};
+use super::protocol::{Arm, Arms, Plan, impl_debug};
 use crate::coroutine::{Place, Reason};
-use crate::event_loop::{Armed, Cost, has_passed, poll_now, spend_later};
+use crate::event_loop::{Armed, Cost, events_now, has_passed, spend_later};
 use crate::signal::{Signal, Signals};
 use crate::sync::{Channel, Parked, Receiver, SendError, Sender};
 use crate::sys::poll::{Events, PollFd};
@@ -129,8 +129,7 @@ impl Arm for Ready<'_> {
     fn is_ready(&mut self) -> bool {
         if self.found.is_ok() {
             spend_later(Cost::SystemCall);
-            let mut entry = [PollFd::new(&self.fd, self.events)];
-            self.found = poll_now(&mut entry).map(|_| entry[0].revents);
+            self.found = events_now(PollFd::new(&self.fd, self.events));
         }
         !self.found.as_ref().is_ok_and(Events::is_empty)
     }
@@ -316,17 +315,7 @@ impl Arm for At {
     }
 }
 
-impl<T> fmt::Debug for Recv<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recv").finish_non_exhaustive()
-    }
-}
-
-impl<T> fmt::Debug for Send<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Send").finish_non_exhaustive()
-    }
-}
+impl_debug!(Recv, Send);
 
 impl fmt::Debug for Ready<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

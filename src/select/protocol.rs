@@ -97,3 +97,16 @@ impl Plan {
         }
     }
 }
+
+/// For arms that show only their names.
+macro_rules! impl_debug {
+    ($($arm:ident),+) => {$(
+        impl<T> std::fmt::Debug for $arm<'_, T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($arm)).finish_non_exhaustive()
+            }
+        }
+    )+};
+}
+
+pub(super) use impl_debug;

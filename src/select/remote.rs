@@ -16,15 +16,14 @@
 //! assert_eq!(heard, Ok(Some("hello")));
 //! ```
 
-use std::fmt;
 use std::mem::ManuallyDrop;
 
-use super::protocol::{Arm, Arms, Plan};
+use super::protocol::{Arm, Arms, Plan, impl_debug};
 use crate::coroutine::{Place, Reason};
 use crate::cross::{Condition, HasMessage, HasRoom, Listener};
 use crate::event_loop::Wakeup;
 use crate::remote::{JoinHandle, Outcome, Receiver, Sender};
-use crate::sync::{SendError, TryRecvError, TrySendError};
+use crate::sync::{SendError, TrySendError};
 
 /// An arm that receives a message. It gives `None` if the channel is closed and empty.
 pub fn recv<T>(receiver: &Receiver<T>) -> Recv<'_, T> {
@@ -52,10 +51,9 @@ impl<T> Arm for Recv<'_, T> {
     }
 
     fn claim(&mut self) -> bool {
-        let received = self.receiver.try_recv();
-        let is_claimed = !matches!(received, Err(TryRecvError::Empty));
+        let Some(received) = self.receiver.recv_unless_empty() else { return false };
         *self.claimed = received.ok();
-        is_claimed
+        true
     }
 
     fn take_effect(&mut self, _: bool) -> Option<T> {
@@ -189,16 +187,6 @@ impl<C: Condition> Waiting<C> {
     fn end(&mut self) {
         *self.0 = None;
     }
-}
-
-macro_rules! impl_debug {
-    ($($arm:ident),+) => {$(
-        impl<T> fmt::Debug for $arm<'_, T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($arm)).finish_non_exhaustive()
-            }
-        }
-    )+};
 }
 
 impl_debug!(Recv, Send, Finished);
