@@ -7,7 +7,7 @@ use std::io::{ErrorKind, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Barrier;
 
-use coloop::net::socket2::{Domain, SockRef, Socket, Type};
+use coloop::net::socket2::SockRef;
 use coloop::net::{TcpListener, TcpStream, lookup_host};
 use coloop::{Elapsed, run, scope, shield, spawn_blocking, timeout};
 use libc::addrinfo;
@@ -79,13 +79,6 @@ fn every_form_of_address_gives_what_std_gives() {
     };
     check();
     run(check);
-}
-
-/// It is bound, so that nobody else gets its port, and does not listen.
-fn refuser() -> (SocketAddr, Socket) {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
-    (socket.local_addr().unwrap().as_socket().unwrap(), socket)
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::{fs, mem::MaybeUninit, thread};
 
 use coloop::net::{TcpListener, TcpStream};
 use coloop::{Events, JoinHandle, PollFd, co_poll, run, sleep, spawn, yield_now};
-use socket2::{Domain, SockRef, Socket, Type};
+use socket2::SockRef;
 use support::*;
 
 fn listen() -> (TcpListener, SocketAddr) {
@@ -266,13 +266,8 @@ fn data_that_came_during_a_stall_beats_the_timeout() {
 
 #[test]
 fn connect_reports_refusal_tries_each_address_and_times_out() {
-    let bound = || {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        socket.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-        (socket.local_addr().unwrap().as_socket().unwrap(), socket)
-    };
     let check = || {
-        let ((closed, _held), (full, listener)) = (bound(), bound());
+        let ((closed, _held), (full, listener)) = (refuser(), refuser());
         listener.listen(0).unwrap();
         assert_eq!(TcpStream::connect(closed).unwrap_err().kind(), ErrorKind::ConnectionRefused);
         let stream = TcpStream::connect(&[closed, full][..]).unwrap();

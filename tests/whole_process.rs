@@ -6,11 +6,10 @@ mod support;
 
 use std::cell::RefCell;
 use std::error::Error;
-use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
-use std::{iter, process, thread};
+use std::{process, thread};
 
 use allocations::allocations;
 use coloop::net::{TcpListener, TcpStream};
@@ -18,7 +17,6 @@ use coloop::{
     Builder, EventLoop, Events, Item, PollFd, co_poll, run, select, sleep, spawn, sync, yield_now,
 };
 use nix::sys::pthread::{pthread_kill, pthread_self};
-use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use support::*;
 
@@ -91,11 +89,10 @@ fn running_out_of_descriptors_names_the_limit_and_loses_no_connection() {
         assert_eq!(source.raw_os_error(), Some(libc::EMFILE));
     }
     in_own_process(|| {
-        setrlimit(Resource::RLIMIT_NOFILE, 64, 64).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let client = TcpStream::connect(address).unwrap();
-        let mut files: Vec<_> = iter::from_fn(|| File::open("/dev/null").ok()).collect();
+        let mut files = use_up_descriptors();
 
         assert_names_the_limit(EventLoop::current());
         assert_names_the_limit(Builder::new().run(|| ()));

@@ -19,6 +19,7 @@ use std::{env, io, thread};
 use coloop::net::{TcpListener, TcpStream, UnixListener};
 use coloop::{Builder, Coroutine, EventLoop, JoinHandle, SharedStacks};
 use nix::sys::resource::{Resource, UsageWho, getrusage, setrlimit};
+use socket2::{Domain, Socket, Type};
 
 pub const MS: Duration = Duration::from_millis(1);
 /// A timeout that must not expire.
@@ -142,11 +143,17 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// It is bound, so that nobody else gets its port, and does not listen.
+pub fn refuser() -> (std::net::SocketAddr, Socket) {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    (socket.local_addr().unwrap().as_socket().unwrap(), socket)
+}
+
 /// A listener whose backlog is full, so that it answers nobody, and what fills it.
 pub fn black_hole() -> (std::net::SocketAddr, impl Sized) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    socket2::SockRef::from(&listener).listen(0).unwrap();
-    let address = listener.local_addr().unwrap();
+    let (address, listener) = refuser();
+    listener.listen(0).unwrap();
     let filler = std::net::TcpStream::connect(address).unwrap();
     coloop::co_poll(&mut [coloop::PollFd::new(&listener, coloop::Events::IN)], None).unwrap();
     (address, (listener, filler))
