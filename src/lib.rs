@@ -38,6 +38,7 @@
 //! | [`co_eventloop`], [`EventLoop`] | drive the loop from your own code |
 //! | [`Item`] | a descriptor and a timer with callbacks, and no coroutine |
 //! | [`SharedStacks`] | millions of coroutines on a few stacks |
+//! | `co_enable_hook_sys` and `hook`, with the feature `hook` | libc's blocking calls suspend too |
 //!
 //! # What every wait does
 //!
@@ -79,6 +80,8 @@ mod coroutine;
 mod cross;
 mod event_loop;
 pub mod fs;
+#[cfg(feature = "hook")]
+pub mod hook;
 pub mod io;
 pub mod net;
 pub mod process;
@@ -98,6 +101,8 @@ pub use crate::event_loop::{
     Activation, Cancelled, EventLoop, Item, checkpoint, co_eventloop, co_poll, sleep, sleep_until,
     yield_now,
 };
+#[cfg(feature = "hook")]
+pub use crate::hook::{co_disable_hook_sys, co_enable_hook_sys, co_is_enable_sys_hook};
 pub use crate::remote::blocking::spawn_blocking;
 pub use crate::sys::poll::{Events, PollFd};
 pub use crate::task::{

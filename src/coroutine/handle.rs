@@ -41,6 +41,28 @@ impl Coroutine {
     pub(crate) fn new(options: Options, f: impl FnOnce() + 'static) -> io::Result<Self> {
         Ok(Self(CoroutineRef(outcome::create(options, f)?.into_record())))
     }
+
+    /// Releases the coroutine without unwinding it, as libco's `co_release` does. It is for one
+    /// that runs C code. Its stack is freed, and its [locals](crate::CoroutineLocal) are dropped by
+    /// the caller. If it is running, that happens when it next suspends.
+    ///
+    /// If it is waiting, it is first unwound as far as the innermost hook or
+    /// [`from_c`](crate::hook::from_c).
+    ///
+    /// # Safety
+    ///
+    /// The frames that are not unwound vanish as by `longjmp`. They must hold no Rust value with a
+    /// destructor, must not be inside a timeout, a scope or a shield, and nothing may use them
+    /// afterwards.
+    #[cfg(feature = "hook")]
+    #[allow(unsafe_code)]
+    #[inline]
+    pub unsafe fn discard(self) {
+        if !self.status().has_ended() {
+            // SAFETY: the caller's promise.
+            unsafe { self.0.0.mark_discarded() };
+        }
+    }
 }
 
 impl Deref for Coroutine {

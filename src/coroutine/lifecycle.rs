@@ -7,6 +7,7 @@ use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 
+use super::outcome::discard;
 use super::record::{Cause, Record, Status};
 use super::run_queue;
 use super::switch::innermost;
@@ -95,9 +96,7 @@ impl Record {
     /// next suspends. One that lingers ends when it has been woken and resumed.
     #[cold]
     pub(crate) fn release(self: &Rc<Self>) {
-        if !self.lifecycle.released.replace(true) {
-            self.extras.get().inspect(|extras| extras.unwinds.set(0));
-        }
+        self.mark_released();
         self.context.is_plain.set(false);
         if self.status() == Status::Running || self.status().has_ended() {
             return;
@@ -114,8 +113,35 @@ impl Record {
         }
     }
 
+    fn mark_released(&self) {
+        if !self.lifecycle.released.replace(true)
+            && let Some(extras) = self.extras.get()
+        {
+            extras.unwinds.set(0);
+            extras.discards.set(false);
+        }
+    }
+
+    /// Has the release free the coroutine's frames as soon as it is `Suspended`.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may depend on those frames or on their destructors.
+    #[cfg(feature = "hook")]
+    pub(super) unsafe fn mark_discarded(&self) {
+        self.mark_released();
+        self.extras().discards.set(true);
+    }
+
+    pub(super) fn is_discarded(&self) -> bool {
+        self.is_released() && self.extras.get().is_some_and(|extras| extras.discards.get())
+    }
+
     fn unwind_frames(self: &Rc<Self>) {
         loop {
+            if self.status() == Status::Suspended && self.is_discarded() {
+                return self.discard_frames();
+            }
             let was_granted = self.status() == Status::Ready && self.woken_by() == Cause::Grant;
             let cause = if was_granted { Cause::Forfeit } else { Cause::Cancellation };
             self.context.woken_by.set(cause);
@@ -126,6 +152,20 @@ impl Record {
                 return;
             }
         }
+    }
+
+    fn discard_frames(self: &Rc<Self>) {
+        // SAFETY: it is suspended, so it has a fiber and a count of its own, and `self` is another.
+        // `mark_discarded` has vouched for the frames.
+        unsafe {
+            let mut fiber = (*self.context.fiber.get()).take().unwrap_unchecked();
+            fiber.force_reset();
+            ManuallyDrop::drop(&mut fiber);
+            self.shared_stack.take().inspect(|shared| shared.evict(self));
+            Rc::decrement_strong_count(Rc::as_ptr(self));
+        }
+        self.context.status.set(Status::Released);
+        self.locals().clear().into_iter().for_each(discard);
     }
 
     /// Drops the closure, and returns the status that the coroutine has ended with.

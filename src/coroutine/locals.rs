@@ -33,6 +33,11 @@ impl Locals {
         }
     }
 
+    #[cfg(feature = "hook")]
+    pub(crate) fn is_dropped(&self, key: usize) -> bool {
+        matches!(self.0.borrow().get(key), Some(Entry::Dropped))
+    }
+
     /// `key` must be unused.
     pub(crate) fn insert(&self, key: usize, value: Rc<dyn Any>) {
         let mut entries = self.0.borrow_mut();

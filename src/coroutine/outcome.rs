@@ -61,12 +61,14 @@ impl Body {
     }
 }
 
-/// Who wants what the coroutine ends with. Taking it clears both.
-#[derive(Default)]
-pub(super) struct Claims {
-    handle: Cell<bool>,
-    /// A scope wants only a panic.
-    scope: Cell<bool>,
+bitflags::bitflags! {
+    /// Who wants what the coroutine ends with. Taking it clears both.
+    #[derive(Clone, Copy)]
+    pub(super) struct Claims: u8 {
+        const HANDLE = 1;
+        /// A scope wants only a panic.
+        const SCOPE = 2;
+    }
 }
 
 /// Creates a coroutine: `Suspended` if it is driven by hand, and `Ready` if by the loop. It must be
@@ -126,8 +128,8 @@ pub(crate) unsafe fn create_unchecked<F: FnOnce() -> T, T>(
     record.body.consume.set(consume_closure::<F, T>);
     record.cancelled_at.set(NOT_CANCELLED);
     record.driver.set(options.driver);
-    record.claims.handle.set(true);
-    record.claims.scope.set(false);
+    record.claims.set(Claims::HANDLE);
+    record.is_hooked.set(false);
     record.created_at.set(Location::caller());
     let status = if record.is_task() { Status::Ready } else { Status::Suspended };
     // SAFETY: the record is vacant, and its body is loaded.
@@ -183,7 +185,7 @@ impl Record {
     #[inline]
     fn keep_result<T>(&self, result: T) {
         self.drop_locals();
-        if self.claims.handle.get() {
+        if self.is_claimed_by(Claims::HANDLE) {
             self.body.slot.put(result);
         } else if mem::needs_drop::<T>() {
             drop(result);
@@ -245,20 +247,24 @@ impl Record {
     /// the caller must take the panic.
     #[inline]
     pub(super) fn insist_on_panic(&self) {
-        self.claims.scope.set(true);
+        self.claims.update(|claims| claims | Claims::SCOPE);
     }
 
     #[inline]
     fn wants_panic(&self) -> bool {
-        self.claims.handle.get() || self.claims.scope.get()
+        self.is_claimed_by(Claims::all())
+    }
+
+    #[inline]
+    fn is_claimed_by(&self, any_of: Claims) -> bool {
+        self.claims.get().intersects(any_of)
     }
 
     /// The payload of the panic that ended the coroutine, the first time it is asked for.
     #[inline]
     pub(crate) fn take_panic(&self) -> Option<Panic> {
         (self.status() == Status::Panicked && self.wants_panic()).then(|| {
-            self.claims.handle.set(false);
-            self.claims.scope.set(false);
+            self.claims.set(Claims::empty());
             // SAFETY: see the table above.
             unsafe { self.body.slot.take() }
         })
@@ -268,8 +274,8 @@ impl Record {
     /// result would be leaked.
     #[inline]
     pub(super) fn abandon_panic(&self) {
-        let _unclaimed = (!self.claims.scope.get()).then(|| self.take_panic());
-        self.claims.handle.set(false);
+        let _unclaimed = (!self.is_claimed_by(Claims::SCOPE)).then(|| self.take_panic());
+        self.claims.update(|claims| claims - Claims::HANDLE);
     }
 }
 
@@ -289,7 +295,8 @@ impl<T> Outcome<T> {
     #[inline]
     pub(crate) fn take(&self) -> Option<T> {
         let record = &self.record;
-        let present = record.status() == Status::Finished && record.claims.handle.replace(false);
+        let present = record.status() == Status::Finished
+            && record.claims.replace(Claims::empty()).contains(Claims::HANDLE);
         // SAFETY: see the table above. The record is not reused while we hold a count of it.
         present.then(|| unsafe { record.body.slot.take() })
     }
@@ -313,7 +320,7 @@ impl Outcome<()> {
 impl<T> Drop for Outcome<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.record.claims.handle.get() {
+        if self.record.is_claimed_by(Claims::HANDLE) {
             self.abandon();
         }
         registry::recycle(&self.record);

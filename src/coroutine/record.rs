@@ -139,7 +139,9 @@ pub(crate) struct Record {
     pub(super) cancelled_at: Cell<Depth>,
     pub(super) driver: Cell<Driver>,
     pub(crate) reason: Cell<Reason>,
-    pub(super) claims: Claims,
+    pub(super) claims: Cell<Claims>,
+    /// Whether its calls to the C library may suspend it.
+    pub(crate) is_hooked: Cell<bool>,
     pub(crate) waits_at: Cell<&'static Location<'static>>,
     /// Its place in the queue that it waits in.
     pub(super) node: Node,
@@ -167,6 +169,8 @@ pub(super) struct Extras {
     pub(super) membership: Membership,
     /// How often it has been unwound since its release.
     pub(super) unwinds: Cell<u8>,
+    /// Whether its release is to free its frames without unwinding them.
+    pub(super) discards: Cell<bool>,
     /// Whether it is released, but has to wait before it unwinds any further.
     pub(super) lingers: Cell<bool>,
     /// See `run_queue`.
@@ -188,7 +192,8 @@ impl Record {
             cancelled_at: Cell::new(NOT_CANCELLED),
             driver: Cell::new(Driver::Hand),
             reason: Cell::new(Reason::Time),
-            claims: Claims::default(),
+            claims: Cell::new(Claims::empty()),
+            is_hooked: Cell::new(false),
             waits_at: Cell::new(Location::caller()),
             node: Node::in_record(),
             alarm: Alarm::default(),

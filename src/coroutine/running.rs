@@ -68,7 +68,7 @@ impl Running<'_> {
     }
 
     #[inline(always)]
-    fn is_on_own_stack(self) -> bool {
+    pub(crate) fn is_on_own_stack(self) -> bool {
         self.bytes_below_top() < self.context.reach.get() as usize
     }
 
@@ -107,6 +107,15 @@ impl Running<'_> {
         self.extras().lingers.set(true);
         place.stand_in(&self, || self.suspend(Status::Waiting));
         self.extras().lingers.set(false);
+    }
+
+    /// For a caller that has caught the unwind of a release. If the coroutine is being discarded,
+    /// this is where it ends.
+    #[cfg(feature = "hook")]
+    pub(crate) fn stop_if_discarded(self) {
+        if self.is_discarded() {
+            self.suspend(Status::Suspended);
+        }
     }
 
     /// Ends the coroutine and leaves its frames where they are, for good.

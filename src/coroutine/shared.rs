@@ -70,6 +70,20 @@ impl SharedStack {
             self.room.set(room);
         }
     }
+
+    /// Forgets the frames of `record`, wherever they are.
+    ///
+    /// # Safety
+    ///
+    /// It must have frames for this stack, and never be resumed.
+    pub(super) unsafe fn evict(&self, record: &Record) {
+        if ptr::eq(self.occupant.get(), record) {
+            self.occupant.set(ptr::null());
+        } else {
+            // SAFETY: it has lost the stack, so its slot holds its frames.
+            drop(unsafe { record.body.slot.take::<Room>() });
+        }
+    }
 }
 
 /// Has the running coroutine's resumer switch into `record`, and returns its status afterwards.

@@ -10,8 +10,8 @@ use crate::coroutine::{Place, WaitQueue};
 use crate::sys::epoll::{Epoll, Registered, Token, Trigger};
 use crate::sys::poll::Events;
 
-/// An owned descriptor is always registered for these.
-pub(super) const MAY_BE_READABLE: Events =
+/// An edge-triggered descriptor is always registered for these.
+const MAY_BE_READABLE: Events =
     Events::IN.union(Events::RDHUP).union(Events::PRI).union(Events::ALWAYS_REPORTED);
 
 /// The room that something other than a coroutine needs in order to wait on a descriptor.
@@ -53,9 +53,11 @@ pub(super) struct Descriptor<W> {
     pub(super) file: Cell<u32>,
     /// Adapters can borrow one descriptor several times over.
     pub(super) owners: Cell<u32>,
-    /// What it is registered for while it is ours. Otherwise empty.
+    /// What it is registered for while that is edge-triggered. Otherwise empty.
     pub(super) standing: Cell<Events>,
     pub(super) expected: Cell<Registered>,
+    #[cfg(feature = "hook")]
+    pub(super) memo: Cell<super::memo::Memo>,
 }
 
 impl<W> Descriptor<W> {
@@ -71,24 +73,41 @@ impl<W> Descriptor<W> {
             owners: Cell::new(0),
             standing: Cell::default(),
             expected: Cell::new(Registered::NewFile),
+            #[cfg(feature = "hook")]
+            memo: Cell::default(),
         }
     }
 
-    /// Registers `fd` with a fresh generation, as ours or as anyone else's.
-    pub(super) fn register(&self, epoll: &Epoll, fd: RawFd) -> io::Result<Registered> {
+    /// Registers `fd` with a fresh generation, and edge-triggered in any case if it is ours.
+    pub(super) fn register(
+        &self,
+        epoll: &Epoll,
+        fd: RawFd,
+        trigger: Trigger,
+    ) -> io::Result<Registered> {
         let token = Token { fd, generation: self.generation.get().wrapping_add(1) };
         let (interest, expected) = (self.interest.get(), self.expected.get());
-        let found = if self.owners.get() > 0 {
-            let events = self.standing.get() | interest | MAY_BE_READABLE;
-            let found = epoll.register(token, events, Trigger::Edge, expected)?;
-            self.standing.set(events);
-            found
-        } else {
-            epoll.register(token, interest, Trigger::Once, expected)?
+        let (trigger, standing) = match (self.owners.get(), trigger) {
+            (0, Trigger::Once) => (Trigger::Once, Events::empty()),
+            _ => (Trigger::Edge, self.standing.get() | interest | MAY_BE_READABLE),
         };
+        let found = epoll.register(token, interest | standing, trigger, expected)?;
+        self.standing.set(standing);
         self.generation.set(token.generation);
         self.expected.set(Registered::SameFile);
         Ok(found)
+    }
+
+    /// Notes that a read has left nothing behind.
+    #[inline]
+    pub(super) fn note_drained(&self) {
+        self.seen.update(|seen| seen - Events::IN);
+    }
+
+    /// Whether no edge has come since. It means something only while `standing` is not empty.
+    #[inline]
+    pub(super) fn is_drained(&self) -> bool {
+        !self.seen.get().intersects(MAY_BE_READABLE)
     }
 
     #[inline]

@@ -7,9 +7,13 @@ mod deadlock;
 mod descriptor;
 mod embed;
 mod entered;
+#[cfg(feature = "hook")]
+mod foreign;
 mod host;
 mod item;
 mod mail;
+#[cfg(feature = "hook")]
+mod memo;
 mod outside;
 mod poll;
 mod poller;
@@ -42,3 +46,10 @@ pub(crate) use self::wait::{Cut, Site, Woken, wait, wait_or_abandon};
 pub(crate) use self::wakeup::{Wakeup, wait_for_waker, wait_until};
 pub(crate) use self::yielding::spend_later;
 pub use self::yielding::yield_now;
+#[cfg(feature = "hook")]
+pub(crate) use self::{
+    foreign::{Foreign, last_clock_reading},
+    memo::{Memo, Settings, Stamp},
+    poll::{poll_blocking, wait_for_event},
+    yielding::{is_time_to_yield, spend},
+};

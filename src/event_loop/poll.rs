@@ -7,8 +7,9 @@ use super::budget::Cost;
 use super::checkpoint::begin_operation;
 use super::outside::must_block;
 use super::scheduler::{Armed, with_open_scheduler, with_scheduler};
-use super::wait::{Site, Woken, wait};
+use super::wait::{Cut, Site, Woken, wait_or_abandon};
 use crate::coroutine::{AnyOf, Place, Reason};
+use crate::sys::epoll::Trigger;
 use crate::sys::poll::{Events, PollFd, poll};
 use crate::time::{Moment, Timeout, block_until};
 
@@ -60,7 +61,8 @@ pub fn co_poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<usiz
         if ready > 0 || is_last_look {
             return Ok(ready);
         }
-        is_last_look = wait_for_event(fds, &mut timeout, site)? == Woken::TimedOut;
+        is_last_look =
+            wait_for_event(fds, &mut timeout, site)?.map_err(Cut::blame)? == Woken::TimedOut;
     }
 }
 
@@ -74,32 +76,44 @@ fn poll_now(fds: &mut [PollFd]) -> io::Result<usize> {
     poll_blocking(fds, Some(Moment::PAST))
 }
 
-pub(super) fn poll_blocking(fds: &mut [PollFd], deadline: Option<Moment>) -> io::Result<usize> {
+pub(crate) fn poll_blocking(fds: &mut [PollFd], deadline: Option<Moment>) -> io::Result<usize> {
     block_until(deadline, |timeout| poll(fds, timeout))
 }
 
-fn wait_for_event(fds: &[PollFd], timeout: &mut Timeout, site: Site) -> io::Result<Woken> {
+/// Waits until it is worth polling `fds` again.
+pub(crate) fn wait_for_event(
+    fds: &[PollFd],
+    timeout: &mut Timeout,
+    site: Site,
+) -> io::Result<Result<Woken, Cut>> {
     let mut set = with_scheduler(|scheduler| scheduler.poll_sets.take());
     for entry in fds.iter().filter(|entry| entry.fd >= 0) {
         match Armed::new(entry) {
             Ok(armed) => set.extend(armed),
             // Another thread has closed it, as the next look will report.
-            Err(error) if error.raw_os_error() == Some(libc::EBADF) => return Ok(Woken::Notified),
+            Err(error) if error.raw_os_error() == Some(libc::EBADF) => {
+                return Ok(Ok(Woken::Notified));
+            }
             Err(error) => return Err(error),
         }
     }
     let site = if set.is_empty() { site.with_reason(Reason::Time) } else { site };
-    let woken = wait(AnyOf(set.iter().map(|armed| Some(armed.place()))), timeout, site);
+    let places = AnyOf(set.iter().map(|armed| Some(armed.place())));
+    let woken = wait_or_abandon(places, timeout, site, |_| ());
     set.clear();
     with_scheduler(|scheduler| scheduler.poll_sets.give_back(set));
-    Ok(woken?)
+    Ok(woken)
 }
 
 impl Armed {
     /// `None` for a file whose state never changes.
     pub(crate) fn new(entry: &PollFd) -> io::Result<Option<Self>> {
+        Self::with_trigger(entry, Trigger::Once)
+    }
+
+    pub(super) fn with_trigger(entry: &PollFd, trigger: Trigger) -> io::Result<Option<Self>> {
         let interest = entry.events & Events::all() | Events::ALWAYS_REPORTED;
-        match with_open_scheduler(|scheduler| scheduler.reactor.arm(entry.fd, interest)) {
+        match with_open_scheduler(|scheduler| scheduler.reactor.arm(entry.fd, interest, trigger)) {
             Ok(descriptor) => Ok(Some(Self { descriptor, interest })),
             Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),
             Err(error) => Err(error),

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | ours | once, edge-triggered | a wait then costs no system call |
 //! | anyone else's | at each wait, one-shot | it may have been closed and its number reused |
+//! | read again and again through hooks | once, edge-triggered | the hooks see it being closed |
 //!
 //! Ours is registered for output only from its first wait to write. Unix and UDP sockets would
 //! otherwise report an edge for each message that they have sent.
@@ -25,7 +26,7 @@ use super::descriptor::{Descriptor, Watch, Watcher};
 use super::poller::Poller;
 use crate::coroutine::run_queue;
 use crate::sys::cpu::prefetch;
-use crate::sys::epoll::{self, Registered};
+use crate::sys::epoll::{self, Registered, Trigger};
 use crate::sys::poll::Events;
 use crate::time::{Moment, block_until};
 
@@ -76,7 +77,8 @@ impl<W: Watcher> Reactor<W> {
     pub(super) fn own(&self, fd: RawFd, interest: Events) -> io::Result<Rc<Descriptor<W>>> {
         let descriptor = self.descriptor(fd);
         descriptor.owners.update(|count| count + 1);
-        self.arm(fd, interest).inspect_err(|_| descriptor.owners.update(|count| count - 1))?;
+        self.arm(fd, interest, Trigger::Edge)
+            .inspect_err(|_| descriptor.owners.update(|count| count - 1))?;
         // Registering reports anew whatever is the case.
         descriptor.seen.set(Events::empty());
         Ok(descriptor)
@@ -93,7 +95,10 @@ impl<W: Watcher> Reactor<W> {
         let is_wanted = !descriptor.waiters.is_empty() || !descriptor.watchers.borrow().is_empty();
         // At the end of the thread, registering would open the poller again.
         let is_open = self.is_open_and(|_| true);
-        if (may_live_on || is_wanted) && is_open && self.register(fd, descriptor).is_ok() {
+        if (may_live_on || is_wanted)
+            && is_open
+            && self.register(fd, descriptor, Trigger::Once).is_ok()
+        {
             return;
         }
         descriptor.generation.update(|generation| generation.wrapping_add(1));
@@ -102,16 +107,21 @@ impl<W: Watcher> Reactor<W> {
     }
 
     /// Asks for an event when `fd` meets `interest`, or at once if it does already.
-    pub(super) fn arm(&self, fd: RawFd, interest: Events) -> io::Result<Rc<Descriptor<W>>> {
+    pub(super) fn arm(
+        &self,
+        fd: RawFd,
+        interest: Events,
+        trigger: Trigger,
+    ) -> io::Result<Rc<Descriptor<W>>> {
         let descriptor = self.descriptor(fd);
         descriptor.interest.update(|others| others | interest);
-        self.register(fd, &descriptor)?;
+        self.register(fd, &descriptor, trigger)?;
         Ok(descriptor)
     }
 
     /// Has `watcher` fire once, when `fd` meets `interest`. After an error it is as it was.
     pub(super) fn watch(&self, watcher: W, fd: RawFd, interest: Events) -> io::Result<()> {
-        let descriptor = self.arm(fd, interest)?;
+        let descriptor = self.arm(fd, interest, Trigger::Once)?;
         self.unwatch(watcher.watch());
         let mut watchers = descriptor.watchers.borrow_mut();
         watcher.watch().set(Watch::Waiting { fd, interest, key: watchers.vacant_key() });
@@ -206,17 +216,21 @@ impl<W: Watcher> Reactor<W> {
 
     #[inline]
     fn deliver(&self, fd: RawFd, descriptor: &Descriptor<W>, events: Events) {
-        descriptor.seen.update(|seen| seen | events);
+        let seen = descriptor.seen.replace(descriptor.seen.get() | events);
+        let was_awaited = !descriptor.waiters.is_empty();
         let mut remaining = descriptor.wake_waiters(events);
         if self.has_watchers() {
             remaining |= self.fire_watchers(descriptor, events);
         }
         descriptor.interest.set(remaining);
-        // The event used up a one-shot registration that others still need.
-        if descriptor.owners.get() == 0
-            && !remaining.is_empty()
-            && self.register(fd, descriptor).is_err()
-        {
+        let must_register = descriptor.owners.get() == 0
+            && match descriptor.standing.get().is_empty() {
+                // The event used up a one-shot registration that others still need.
+                true => !remaining.is_empty(),
+                // Its reader has lost interest, and its edges would keep waking the loop.
+                false => !was_awaited && seen.contains(Events::IN),
+            };
+        if must_register && self.register(fd, descriptor, Trigger::Once).is_err() {
             self.report_closed(descriptor);
         }
     }
@@ -261,7 +275,7 @@ impl<W: Watcher> Reactor<W> {
         for (fd, descriptor) in (0..).zip(self.table.borrow().iter()) {
             if let Some(descriptor) = descriptor
                 && descriptor.expected.replace(Registered::NewFile) == Registered::SameFile
-                && descriptor.register(&poller.epoll, fd).is_err()
+                && descriptor.register(&poller.epoll, fd, Trigger::Once).is_err()
             {
                 // They register again, and so get the error.
                 descriptor.standing.set(Events::empty());
@@ -276,14 +290,28 @@ impl<W: Watcher> Reactor<W> {
         self.fire_watchers(descriptor, Events::NVAL);
     }
 
-    fn register(&self, fd: RawFd, descriptor: &Descriptor<W>) -> io::Result<()> {
-        let found = descriptor.register(&self.poller()?.epoll, fd)?;
+    pub(super) fn register(
+        &self,
+        fd: RawFd,
+        descriptor: &Descriptor<W>,
+        trigger: Trigger,
+    ) -> io::Result<()> {
+        let found = descriptor.register(&self.poller()?.epoll, fd, trigger)?;
         if found == Registered::NewFile {
             descriptor.file.update(|file| file.wrapping_add(1));
+            #[cfg(feature = "hook")]
+            descriptor.memo.take();
             // Their file was closed, and the new one's events are not for them.
-            self.fire_watchers(descriptor, Events::NVAL);
+            self.report_closed(descriptor);
         }
         Ok(())
+    }
+
+    /// The entry of `fd`, if it has ever been registered. A hook may call this from anywhere.
+    #[cfg(feature = "hook")]
+    #[inline]
+    pub(super) fn find(&self, fd: RawFd) -> Option<Rc<Descriptor<W>>> {
+        self.table.try_borrow().ok()?.get(fd as usize)?.clone()
     }
 
     fn descriptor(&self, fd: RawFd) -> Rc<Descriptor<W>> {

@@ -24,12 +24,12 @@ use socket2::SockRef;
 
 use super::budget::Cost;
 use super::checkpoint::begin_operation;
-use super::descriptor::MAY_BE_READABLE;
 use super::outside::must_block;
 use super::poll::{events_now, poll_blocking};
 use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, wait};
 use crate::coroutine::{Reason, Running, run_queue, with_running};
+use crate::sys::epoll::Trigger;
 use crate::sys::limits::explain_open;
 use crate::sys::poll::{Events, PollFd};
 use crate::time::Timeout;
@@ -261,14 +261,14 @@ impl Registration {
     #[inline]
     fn note_drained(&self) {
         if let Some(descriptor) = self.descriptor.get() {
-            descriptor.seen.update(|seen| seen - Events::IN);
+            descriptor.note_drained();
         }
     }
 
     /// Whether a read should wait for an edge without trying first.
     #[inline]
     fn is_drained(&self) -> bool {
-        self.descriptor.get().is_some_and(|it| !it.seen.get().intersects(MAY_BE_READABLE))
+        self.descriptor.get().is_some_and(|it| it.is_drained())
             && !(self.nonblocking.get() || self.is_opaque)
             && with_running(|running| running.is_some_and(Running::may_suspend))
     }
@@ -303,7 +303,9 @@ impl Registration {
     #[cold]
     fn register(&self, interest: Events) -> io::Result<&SharedDescriptor> {
         if let Some(descriptor) = self.descriptor.get() {
-            with_open_scheduler(|scheduler| scheduler.reactor.arm(self.fd, interest))?;
+            with_open_scheduler(|scheduler| {
+                scheduler.reactor.arm(self.fd, interest, Trigger::Edge)
+            })?;
             return Ok(descriptor);
         }
         let descriptor = with_open_scheduler(|it| it.reactor.own(self.fd, interest))?;

@@ -54,10 +54,17 @@ fn make_way(me: Running<'_>) {
 
 /// Counts an operation that need not suspend, and yields if the quantum is used up.
 #[inline(always)]
-pub(super) fn spend(cost: Cost) {
+pub(crate) fn spend(cost: Cost) {
     if with_scheduler(|scheduler| scheduler.quantum.charge(cost)) {
         yield_if_time_is_up();
     }
+}
+
+/// Counts an operation that may be unable to yield, and returns whether it should.
+#[cfg(feature = "hook")]
+#[inline(always)]
+pub(crate) fn is_time_to_yield(cost: Cost) -> bool {
+    with_scheduler(|scheduler| scheduler.quantum.charge(cost)) && check_quantum()
 }
 
 /// Counts an operation that has failed, and yields after a few. Code that ignores the error gets

@@ -9,6 +9,7 @@ use super::child::Child;
 use super::orphans;
 use crate::event_loop::{Cost, begin_operation};
 use crate::sys::limits;
+use crate::task::shield;
 
 /// As [`std::process::Command`]. [`as_std_mut`](Self::as_std_mut) reaches the rest of its settings.
 ///
@@ -97,7 +98,8 @@ impl Command {
     pub fn spawn(&mut self) -> io::Result<Child> {
         begin_operation(Cost::Unknown)?;
         orphans::attend(None);
-        let spawned = self.command.spawn().map_err(limits::explain_open);
+        // std may read a socket here, and panics if a hook makes that fail.
+        let spawned = shield(|| self.command.spawn()).map_err(limits::explain_open);
         Child::new(spawned.map_err(limits::explain_thread)?, self.kills_on_drop)
     }
 

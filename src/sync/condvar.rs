@@ -107,6 +107,11 @@ impl Condvar {
         self.waiters.notify_all();
     }
 
+    /// Whether a [`signal`](Self::signal) would wake anyone.
+    pub fn has_waiters(&self) -> bool {
+        self.waiters.first_token().is_some()
+    }
+
     #[inline(always)]
     #[track_caller]
     fn wait_within(&self, mut timeout: Timeout) -> Result<Woken, Cancelled> {

@@ -29,6 +29,13 @@ pub(crate) fn reached(explanation: impl Into<String>, os_error: impl Into<io::Er
     io::Error::new(io::ErrorKind::QuotaExceeded, error)
 }
 
+/// The operating system's code for `error`, even if it has been explained.
+#[cfg(feature = "hook")]
+pub(crate) fn os_code(error: &io::Error) -> Option<i32> {
+    let limit = error.get_ref().and_then(|it| it.downcast_ref::<LimitReached>());
+    limit.map_or(error, |it| &it.os_error).raw_os_error()
+}
+
 /// Explains the failure of a call that opens a descriptor, if a limit caused it.
 #[cold]
 pub(crate) fn explain_open(error: io::Error) -> io::Error {

@@ -57,6 +57,14 @@ impl<T: 'static> CoroutineLocal<T> {
         f(value.downcast_ref().expect("each key has one type"))
     }
 
+    /// Whether the running coroutine has dropped its copy, so that `with` would panic.
+    #[cfg(feature = "hook")]
+    pub(crate) fn is_dropped(&self) -> bool {
+        with_running(|me| {
+            me.zip(self.key.get()).is_some_and(|(me, &key)| me.locals().is_dropped(key))
+        })
+    }
+
     #[inline]
     fn value_in(&self, locals: &Locals) -> Rc<dyn Any> {
         static KEYS: AtomicUsize = AtomicUsize::new(0);

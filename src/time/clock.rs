@@ -28,6 +28,12 @@ impl Moment {
         Self(self.0.saturating_add(nanos(duration)))
     }
 
+    #[cfg(feature = "hook")]
+    #[inline]
+    pub(crate) fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(nanos(duration)))
+    }
+
     pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)
     }

@@ -1,0 +1,24 @@
+//! Giving a function its names.
+
+/// Exports each function under the symbols before it: libco's, which C++ has mangled, and for C the
+/// plain name. They are `extern "C"`, so a panic that got this far would abort.
+macro_rules! export {
+    (@one [$($symbol:literal),+] $signature:tt $result:ty, $body:block) => {
+        $(export!(@symbol $symbol $signature $result, $body);)+
+    };
+
+    (@symbol $symbol:literal ($($argument:ident: $type:ty),* $(,)?) $result:ty, $body:block) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            #[allow(unused_unsafe, reason = "some bodies are safe")]
+            unsafe extern "C" fn exported($($argument: $type),*) -> $result {
+                // SAFETY: the caller keeps the contract in the header.
+                unsafe { $body }
+            }
+        };
+    };
+
+    ($($symbols:tt fn $signature:tt -> $result:ty $body:block)+) => {
+        $(export!(@one $symbols $signature $result, $body);)+
+    };
+}

@@ -1,0 +1,106 @@
+//! Descriptors that are not ours, as hooks wait on them.
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::RawFd;
+
+use super::memo::Memo;
+use super::scheduler::{Armed, SharedDescriptor, with_scheduler};
+use crate::coroutine::Place;
+use crate::sys::epoll::{Registered, Trigger};
+use crate::sys::poll::{Events, PollFd};
+use crate::time::Moment;
+
+/// The loop's entry for a number.
+pub(crate) struct Foreign(SharedDescriptor);
+
+impl Foreign {
+    /// `None` if nobody on this thread has ever waited on `fd`.
+    #[inline]
+    pub(crate) fn find(fd: RawFd) -> Option<Self> {
+        with_scheduler(|scheduler| scheduler.reactor.find(fd)).map(Self)
+    }
+
+    /// Asks for an event when `entry` is met, or at once if it is already. `None` for a file whose
+    /// state never changes.
+    pub(crate) fn register(entry: PollFd, trigger: Trigger) -> io::Result<Option<Self>> {
+        let Some(Armed { descriptor, .. }) = Armed::with_trigger(&entry, trigger)? else {
+            return Ok(None);
+        };
+        if descriptor.owners.get() == 0 {
+            descriptor.seen.take();
+        }
+        Ok(Some(Self(descriptor)))
+    }
+
+    /// Differs for each file that the number has been found to name.
+    pub(crate) fn file(&self) -> u32 {
+        self.0.file.get()
+    }
+
+    /// Whether `fd` still names the file that was last registered.
+    #[cold]
+    pub(crate) fn confirm_file(&self, fd: RawFd) -> bool {
+        let file = self.file();
+        with_scheduler(|it| it.reactor.register(fd, &self.0, Trigger::Once)).is_ok()
+            && self.file() == file
+    }
+
+    #[inline]
+    pub(crate) fn memo(&self) -> &Cell<Memo> {
+        &self.0.memo
+    }
+
+    /// Whether one can wait for input without registering.
+    #[inline]
+    pub(crate) fn reports_edges(&self) -> bool {
+        !self.0.standing.get().is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn note_drained(&self) {
+        self.0.note_drained();
+    }
+
+    #[inline]
+    pub(crate) fn is_drained(&self) -> bool {
+        self.0.is_drained()
+    }
+
+    /// It must be registered for `interest`.
+    #[inline]
+    pub(crate) fn place(&self, interest: Events) -> Place<'_> {
+        let interest = interest | Events::ALWAYS_REPORTED;
+        self.0.interest.update(|others| others | interest);
+        self.0.place(interest)
+    }
+
+    pub(crate) fn notify_waiters(&self) {
+        self.0.waiters.notify_all();
+    }
+
+    /// For a number that is about to be closed. It does no harm if that is not so, as when the
+    /// child of a `vfork` closes its copy.
+    pub(crate) fn expect_close(&self, fd: RawFd) {
+        self.notify_waiters();
+        self.0.memo.take();
+        if self.0.owners.get() > 0 {
+            return;
+        }
+        with_scheduler(|scheduler| {
+            // A duplicate of the file would keep its edges coming.
+            if self.reports_edges() && scheduler.reactor.is_open_and(|it| !it.is_inherited()) {
+                _ = scheduler.reactor.register(fd, &self.0, Trigger::Once);
+            }
+        });
+        if self.0.watchers.borrow().is_empty() {
+            self.0.expected.set(Registered::NewFile);
+        }
+    }
+}
+
+/// A moment that has passed, and while the loop turns, not long ago.
+#[inline]
+pub(crate) fn last_clock_reading() -> Moment {
+    with_scheduler(|scheduler| scheduler.timers.last_stamp())
+}

@@ -1,0 +1,66 @@
+//! Reading and writing anything but a socket.
+
+use std::os::fd::RawFd;
+
+use nix::errno::Errno;
+
+use super::call::{Call, Outcome, counted};
+use super::fuse::with_fuse;
+use super::message::Buffers;
+use super::one_file::{OneFile, Purpose};
+use super::query::{self, Kind};
+use super::retry::retry;
+
+/// `plain` makes the blocking call, for what comes after so many bytes.
+#[cold]
+#[inline(never)]
+pub(super) fn transfer(
+    call: Call<'_>,
+    fd: RawFd,
+    purpose: Purpose,
+    buffers: Buffers<'_>,
+    plain: &dyn Fn(usize) -> isize,
+) -> Outcome<usize> {
+    let kind = query::kind(fd);
+    if kind == Kind::AlwaysReady || !query::is_blocking(fd) {
+        return counted(plain(0));
+    }
+    let mut file = OneFile::begin(call, fd, purpose)?;
+    let is_read = purpose == Purpose::Read;
+    let terminal_timeout = (is_read && kind == Kind::Other).then(|| query::terminal_timeout(fd));
+    let terminal_timeout = terminal_timeout.flatten().inspect(|&limit| file.set_timeout(limit));
+
+    let mut is_first = true;
+    let mut attempt = |done| match without_waiting(fd, purpose, buffers, done) {
+        // `poll` says nothing of errors in the call, nor of a FIFO that has never had a writer.
+        Err(Errno::EOPNOTSUPP) if is_first || query::is_ready(fd, purpose.interest()) => {
+            is_first = false;
+            with_fuse(|| counted(plain(done)))
+        }
+        Err(Errno::EOPNOTSUPP) => Err(Errno::EAGAIN),
+        outcome => outcome,
+    };
+    match retry(&mut file, || attempt(0)) {
+        Err(Errno::EAGAIN) if terminal_timeout.is_some() => Ok(0),
+        // Anything else that takes a part has a reason to.
+        Ok(done) if !is_read && done < buffers.len() && query::is_byte_stream(fd, kind) => {
+            Ok(file.complete(done, buffers.len(), attempt))
+        }
+        outcome => outcome,
+    }
+}
+
+/// Pipes, eventfds, timerfds and signalfds allow this on a recent kernel.
+fn without_waiting(
+    fd: RawFd,
+    purpose: Purpose,
+    buffers: Buffers<'_>,
+    done: usize,
+) -> Outcome<usize> {
+    let call = if purpose == Purpose::Read { libc::preadv2 } else { libc::pwritev2 };
+    // SAFETY: the buffers are those of the program's call.
+    counted(
+        buffers
+            .with_rest(done, |rest, count| unsafe { call(fd, rest, count, -1, libc::RWF_NOWAIT) }),
+    )
+}
