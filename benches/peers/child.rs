@@ -59,14 +59,13 @@ impl Child {
     pub fn start(core: Core, wrapper: &[&str], args: &[&str]) -> Result<Self> {
         let this = env::current_exe()?.to_string_lossy().into_owned();
         let words = [wrapper, &[&this], args].concat();
-        let process = on_core(core, || {
-            Command::new(words[0])
-                .args(&words[1..])
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-        });
-        let mut process = process.map_err(|error| format!("cannot run {}: {error}", words[0]))?;
+        Self::of(core, Command::new(words[0]).args(&words[1..]))
+    }
+
+    pub fn of(core: Core, command: &mut Command) -> Result<Self> {
+        let process =
+            on_core(core, || command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn());
+        let mut process = process.map_err(|error| format!("cannot run {command:?}: {error}"))?;
         let answers = BufReader::new(process.stdout.take().expect("stdout is piped"));
         Ok(Self { process, answers })
     }

@@ -9,8 +9,11 @@ mod child;
 mod contention;
 mod files;
 mod hand_offs;
+mod libcolib;
 mod measure;
 mod memory;
+#[path = "../../tests/support/programs.rs"]
+mod programs;
 mod report;
 mod scopes;
 mod select;
@@ -25,7 +28,7 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 type Section = (&'static str, fn() -> Result);
 
-const SECTIONS: [Section; 13] = [
+const SECTIONS: [Section; 14] = [
     ("switching", switching::run),
     ("hand-offs", hand_offs::run),
     ("contention", contention::run),
@@ -39,6 +42,7 @@ const SECTIONS: [Section; 13] = [
     ("http", serving::wrk::run),
     ("cost", serving::cost::run),
     ("memory", memory::run),
+    ("libcolib", libcolib::run),
 ];
 
 fn main() -> Result {

@@ -4,16 +4,27 @@
 /// plain name. They are `extern "C"`, so a panic that got this far would abort.
 macro_rules! export {
     (@one [$($symbol:literal),+] $signature:tt $result:ty, $body:block) => {
-        $(export!(@symbol $symbol $signature $result, $body);)+
+        const _: () = {
+            export!(@body $signature $result, $body);
+            $(export!(@symbol $symbol $signature $result);)+
+        };
     };
 
-    (@symbol $symbol:literal ($($argument:ident: $type:ty),* $(,)?) $result:ty, $body:block) => {
+    (@body ($($argument:ident: $type:ty),* $(,)?) $result:ty, $body:block) => {
+        #[inline(never)]
+        #[allow(unused_unsafe, reason = "some bodies are safe")]
+        unsafe extern "C" fn body($($argument: $type),*) -> $result {
+            // SAFETY: the caller keeps the contract in the header.
+            unsafe { $body }
+        }
+    };
+
+    (@symbol $symbol:literal ($($argument:ident: $type:ty),* $(,)?) $result:ty) => {
         const _: () = {
             #[unsafe(export_name = $symbol)]
-            #[allow(unused_unsafe, reason = "some bodies are safe")]
             unsafe extern "C" fn exported($($argument: $type),*) -> $result {
-                // SAFETY: the caller keeps the contract in the header.
-                unsafe { $body }
+                // SAFETY: likewise.
+                unsafe { body($($argument),*) }
             }
         };
     };

@@ -4,32 +4,15 @@ use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
+use crate::support::programs::cargo_build;
+pub use crate::support::programs::stdout_of;
 use crate::support::*;
 
 /// Builds the example first, so that this works when it is the only test that was asked for.
 pub fn example(name: &str) -> Command {
-    // Build scripts watch some of the variables that cargo gives a test, and would run again.
-    let is_own = |name: &str| {
-        ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|it| name.starts_with(it))
-    };
-    let build = Command::new(env!("CARGO"))
-        .env_clear()
-        .envs(env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_own)))
-        .args(["build", "--quiet", "--message-format=json", "--example", name])
-        .output()
-        .unwrap();
-    assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
-    let messages = String::from_utf8(build.stdout).unwrap();
-    let (_, rest) = messages.rsplit_once(r#""executable":""#).unwrap();
-    Command::new(rest.split('"').next().unwrap())
-}
-
-pub fn stdout_of(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    Command::new(cargo_build(&["--example", name], r#""executable":""#))
 }
 
 pub fn first_line(output: impl Read) -> String {

@@ -1,6 +1,8 @@
 //! What the test programs share. Including it also arms a watchdog.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub mod programs;
+
 use std::any::Any;
 use std::cell::RefCell;
 use std::fmt::{Debug, Display};

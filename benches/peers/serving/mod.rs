@@ -118,7 +118,10 @@ struct Pair {
 
 impl Pair {
     fn start(runtime: &str, load: Load, wrapper: &[&str]) -> Result<Self> {
-        let (server, port) = start_server(runtime, load.service, wrapper)?;
+        Self::with_server(start_server(runtime, load.service, wrapper)?, load)
+    }
+
+    fn with_server((server, port): (Child, u16), load: Load) -> Result<Self> {
         let Load { service, pattern, connections, shares_core } = load;
         let args = format!("--client {service:?} {pattern:?} {connections} {shares_core} {port}");
         let mut client = Child::start(load.core(), &[], &args.split(' ').collect::<Vec<_>>())?;

@@ -3,6 +3,7 @@
 use super::servers::SERVERS;
 use super::{Load, Pair, Pattern, Service};
 use crate::Result;
+use crate::child::Child;
 use crate::measure::median;
 use crate::report::{Row, Target, heading};
 
@@ -54,15 +55,51 @@ pub fn other_io() -> Result {
     Ok(())
 }
 
+/// Echo through hooked `read` and `write`. `start` starts the server of one of `libraries`.
+pub fn echo_beside_native(
+    libraries: &[&'static str],
+    start: &dyn Fn(usize) -> Result<Child>,
+) -> Result {
+    heading("Echo through hooks, thousands of requests a second");
+    let names = [libraries, &["coloop", "epoll"]].concat();
+    for (connections, rounds, requests) in
+        [(100, 15, 5000), (1000, 15, 10_000), (10_000, 3, 50_000)]
+    {
+        let load = Load::new(Service::Echo, Pattern::Requests, connections);
+        let rates = take_turns(names.len(), rounds, requests, |index| {
+            if index >= libraries.len() {
+                return Pair::start(names[index], load, &[]);
+            }
+            let mut server = start(index)?;
+            let port = server.answer()?;
+            Pair::with_server((server, port), load)
+        })?;
+        let target =
+            |name| (name == "libco" && connections == 1000).then_some(Target::AtLeast(1.35));
+        let targets = names[1..].iter().copied().map(target);
+        row_of(&format!("{connections} connections"), &names, &rates, targets).print();
+    }
+    Ok(())
+}
+
+fn compare(load: Load, rounds: usize, requests: usize) -> Result<Vec<Vec<f64>>> {
+    take_turns(SERVERS.len(), rounds, requests, |index| Pair::start(SERVERS[index].0, load, &[]))
+}
+
 /// Short rounds of `requests` meet the same noise.
-fn compare(load: Load, rounds: usize, requests: usize) -> Result<[Vec<f64>; 4]> {
+fn take_turns(
+    servers: usize,
+    rounds: usize,
+    requests: usize,
+    start: impl Fn(usize) -> Result<Pair>,
+) -> Result<Vec<Vec<f64>>> {
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut rates = SERVERS.map(|_| Vec::new());
+    let mut rates = vec![Vec::new(); servers];
     // Where its memory happens to lie makes a process a few percent faster or slower, so each
     // server is started afresh in each place of the order.
-    for first in 0..SERVERS.len() {
-        let order = (first..first + SERVERS.len()).map(|index| index % SERVERS.len());
-        let pairs = order.map(|index| Ok((index, Pair::start(SERVERS[index].0, load, &[])?)));
+    for first in 0..servers {
+        let order = (first..first + servers).map(|index| index % servers);
+        let pairs = order.map(|index| Ok((index, start(index)?)));
         let mut pairs = pairs.collect::<Result<Vec<_>>>()?;
         for _ in 0..rounds {
             rng.shuffle(&mut pairs);
@@ -74,14 +111,22 @@ fn compare(load: Load, rounds: usize, requests: usize) -> Result<[Vec<f64>; 4]> 
     Ok(rates)
 }
 
-fn ratio(figures: &[Vec<f64>; 4], peer: usize) -> f64 {
+fn ratio(figures: &[Vec<f64>], peer: usize) -> f64 {
     median(figures[0].iter().zip(&figures[peer]).map(|(ours, theirs)| ours / theirs))
 }
 
-/// Medians of each server's figures, and of the ratios of coloop's to the others' within a round.
-pub(super) fn paired_row(work: &str, figures: &[Vec<f64>; 4], targets: [Option<Target>; 3]) -> Row {
-    let names = SERVERS.map(|(name, _)| name);
-    let row = Row::new(work, names.into_iter().zip(figures.clone().map(median)));
+pub(super) fn paired_row(work: &str, figures: &[Vec<f64>], targets: [Option<Target>; 3]) -> Row {
+    row_of(work, &SERVERS.map(|(name, _)| name), figures, targets)
+}
+
+/// Medians of each server's figures, and of the ratios of the first's to the others' within a round.
+fn row_of(
+    work: &str,
+    names: &[&'static str],
+    figures: &[Vec<f64>],
+    targets: impl IntoIterator<Item = Option<Target>>,
+) -> Row {
+    let row = Row::new(work, names.iter().copied().zip(figures.iter().cloned().map(median)));
     (1..)
         .zip(targets)
         .fold(row, |row, (peer, target)| row.with_ratio(names[peer], ratio(figures, peer), target))
