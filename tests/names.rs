@@ -2,47 +2,18 @@
 
 mod support;
 
-use std::ffi::{CStr, c_char, c_int};
 use std::io::{ErrorKind, Write};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Barrier;
 
 use coloop::net::socket2::SockRef;
 use coloop::net::{TcpListener, TcpStream, lookup_host};
-use coloop::{Elapsed, run, scope, shield, spawn_blocking, timeout};
-use libc::addrinfo;
+use coloop::{Elapsed, run, scope, shield, timeout};
+use support::resolver::SlowResolver;
 use support::*;
-
-static SLOW_ANSWER: Barrier = Barrier::new(2);
-
-/// Knows "localhost", and "slow.test", for which it waits to be let go. It asks nobody.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn getaddrinfo(
-    name: *const c_char,
-    service: *const c_char,
-    hints: *const addrinfo,
-    found: *mut *mut addrinfo,
-) -> c_int {
-    type Real = unsafe extern "C" fn(
-        *const c_char,
-        *const c_char,
-        *const addrinfo,
-        *mut *mut addrinfo,
-    ) -> c_int;
-    // SAFETY: the arguments are those of the C library's function, which has this type.
-    unsafe {
-        match CStr::from_ptr(name).to_bytes() {
-            b"localhost" => {}
-            b"slow.test" => _ = SLOW_ANSWER.wait(),
-            _ => return libc::EAI_NONAME,
-        }
-        let real: Real = std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"getaddrinfo".as_ptr()));
-        real(c"127.0.0.1".as_ptr(), service, hints, found)
-    }
-}
 
 #[test]
 fn a_slow_lookup_holds_up_only_its_caller_and_obeys_its_deadline() {
+    let resolver = SlowResolver::install();
     run(|| {
         let listener = TcpListener::bind("localhost:0").unwrap();
         let name = format!("slow.test:{}", listener.local_addr().unwrap().port());
@@ -50,7 +21,7 @@ fn a_slow_lookup_holds_up_only_its_caller_and_obeys_its_deadline() {
             let connecting = scope.spawn(|| TcpStream::connect(&name));
             coloop::sleep(5 * MS).unwrap();
             assert!(!connecting.is_finished());
-            spawn_blocking(|| SLOW_ANSWER.wait());
+            resolver.answer(1);
             connecting.join().unwrap().unwrap();
         });
         assert_eq!(timeout(5 * MS, || TcpStream::connect(&name)).err(), Some(Elapsed));
@@ -59,6 +30,7 @@ fn a_slow_lookup_holds_up_only_its_caller_and_obeys_its_deadline() {
 
 #[test]
 fn every_form_of_address_gives_what_std_gives() {
+    SlowResolver::install();
     let expected = [SocketAddr::from((Ipv4Addr::LOCALHOST, 80))];
     let check = || {
         for found in [

@@ -105,15 +105,16 @@ fn create(
         return refuse("co_create", EINVAL, "the function is null");
     };
     _ = AT_THREAD_EXIT.try_with(|_| ());
-    let created = TABLE.with(|table| {
+    let create = |table: &Table<Routine>| {
         let (stack, handle) = (Stack::new(attributes.unwrap_or_default())?, table.next_handle());
         let routine =
             Rc::new(Routine { handle, function, argument, stack, specifics: Specifics::default() });
         table.insert(handle, coroutine_for(&routine)?, routine);
         *out = handle;
         Ok(0)
-    });
-    created.unwrap_or_else(|error| fail("co_create", error))
+    };
+    let created = from_c(|| TABLE.with(create));
+    created.map_or(libc::ENOMEM, |it| it.unwrap_or_else(|error| fail("co_create", error)))
 }
 
 #[inline]

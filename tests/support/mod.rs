@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test program uses a part")]
 
 pub mod programs;
+pub mod resolver;
 
 use std::any::Any;
 use std::cell::RefCell;

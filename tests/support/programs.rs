@@ -55,3 +55,15 @@ pub fn compiler(name: &str, output: &Path) -> Command {
     command.arg("-I").arg(in_project("capi/include"));
     command
 }
+
+/// Builds `slow_resolver.c` for the test program `user`, and returns the library.
+pub fn slow_resolver(user: &str) -> PathBuf {
+    let library = built(user).join("libnss_slow.so.2");
+    std::fs::create_dir_all(built(user)).unwrap();
+    stdout_of(
+        compiler("cc", &library)
+            .args(["-shared", "-fPIC", "-Wl,-soname,libnss_slow.so.2"])
+            .arg(in_project("tests/support/slow_resolver.c")),
+    );
+    library
+}

@@ -1,0 +1,114 @@
+// A socket that is read again and again, which tempts a runtime to remember things about it.
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "../harness/descriptors.h"
+
+// A read that waited would get the byte.
+inline void expect_read_does_not_wait(Pair p) {
+  Task reader([&] { EXPECT_EQ(get(p.near), error_text(EAGAIN)); });
+  put(p.far, "x");
+}
+
+CASE(busy_socket_turns_non_blocking_in_each_way) {
+  int on = 1;
+  const std::function<void(int)> ways[] = {
+      [](int fd) { set_nonblocking(fd, true); },
+      [&](int fd) { MUST(ioctl(fd, FIONBIO, &on)); },
+      [](int fd) { set_nonblocking(MUST(dup(fd)), true); },
+      [](int fd) { std::thread(set_nonblocking, fd, true).join(); },
+  };
+  for (const auto& turn : ways) {
+    const Pair p = busy(tcp_pair());
+    turn(p.near);
+    expect_read_does_not_wait(p);
+  }
+}
+
+CASE(busy_socket_gets_and_loses_a_timeout) {
+  const Pair p = busy(tcp_pair());
+  for (int ms : {20, 120}) {
+    set_timeout(p.near, SO_RCVTIMEO, 3000), busy(p), set_timeout(p.near, SO_RCVTIMEO, ms);
+    Stopwatch clock;
+    EXPECT_EQ(get(p.near), error_text(EAGAIN));
+    EXPECT_AT_LEAST(clock.ms(), ms - kTickMs);
+    EXPECT_BELOW(clock.ms(), kPromptMs);
+  }
+  set_timeout(p.near, SO_RCVTIMEO, 0);
+  expect_read_waits(busy(p), 200);
+}
+
+CASE(busy_number_is_reused_in_each_way) {
+  const std::function<void(int, int)> ways[] = {
+      [](int fresh, int fd) { MUST(dup2(fresh, fd)); },
+      [](int fresh, int fd) { MUST(dup3(fresh, fd, O_CLOEXEC)); },
+      [](int fresh, int fd) { close(fd), fcntl(fresh, F_DUPFD, fd); },
+      [](int fresh, int fd) { fclose(fdopen(fd, "r")), fcntl(fresh, F_DUPFD, fd); },
+      [](int fresh, int fd) { std::thread(dup2, fresh, fd).join(); },
+  };
+  for (const auto& replace : ways) {
+    const Pair fresh = socket_pair(SOCK_STREAM | SOCK_NONBLOCK), old = busy(tcp_pair());
+    replace(fresh.near, old.near);
+    expect_read_does_not_wait({old.near, fresh.far});
+  }
+}
+
+CASE(busy_socket_changes_where_no_hook_sees_it) {
+  const Pair p = busy(tcp_pair()), fresh = tcp_pair();
+  MUST(syscall(SYS_dup3, fresh.near, p.near, 0));
+  busy({p.near, fresh.far});
+  MUST(syscall(SYS_fcntl, p.near, F_SETFL, O_NONBLOCK));
+  EXPECT_EQ(get(p.near), error_text(EAGAIN));
+}
+
+// After each of these a read is short, and yet the next must not wait for more to come.
+CASE(busy_socket_has_more_after_a_short_read) {
+  const auto expect_reads = [](Pair p, std::function<void()> send_all, std::string first, std::string second) {
+    busy(p);
+    Task reader([&] {
+      EXPECT_EQ(get(p.near), first);
+      Task next([&] { EXPECT_EQ(get(p.near), second); });
+      if (second != "") EXPECT_EQ(poll_one(p.near, POLLIN, 0) && !next.done(), false);
+    });
+    send_all();
+  };
+  const Pair fin = tcp_pair(), datagrams = udp_pair(), local = unix_pair();
+  expect_reads(fin, [&] { put(fin.far, "a"), shutdown(fin.far, SHUT_WR); }, "a", "");
+  expect_reads(datagrams, [&] { put(datagrams.far, "a"), put(datagrams.far, "b"); }, "a", "b");
+  expect_reads(local, [&] { put_with_fd(local.far, "a", local.far), put(local.far, "b"); }, "a", "b");
+}
+
+CASE(busy_socket_stops_at_the_urgent_mark) {
+  const Pair p = busy(tcp_pair());
+  EXPECT_EQ(send(p.far, "ab!", 3, MSG_OOB), 3);
+  put(p.far, "cd");
+  EXPECT_EQ(get(p.near), "ab");
+  EXPECT_EQ(get(p.near), "cd");
+}
+
+CASE(busy_socket_has_a_writer_and_a_poller_too) {
+  const Pair p = busy(tcp_pair());
+  const std::string data = pattern(8 << 20);
+  Task reader([&] { EXPECT_EQ(get(p.near), "x"); });
+  Task poller([&] { EXPECT_EQ(poll_one(p.near, POLLRDHUP), POLLRDHUP); });
+  Task writer([&] { put(p.near, data); });
+  EXPECT_EQ(drain(p.far, data.size()), data);
+  put(p.far, "x");
+  reader.join();
+  busy(p);
+  MUST(shutdown(p.far, SHUT_WR));
+}
+
+// Linux lets the read go on with the old socket. POSIX leaves that open, so EBADF passes as well.
+CASE(busy_or_idle_socket_is_closed_under_its_reader) {
+  for (const Pair p : {tcp_pair(), busy(tcp_pair())}) {
+    Task reader([&] {
+      const std::string result = get(p.near);
+      if (result != error_text(EBADF)) EXPECT_EQ(result, "");
+    });
+    MUST(close(p.near));
+    const Pair heir = socket_pair();
+    put(heir.far, "not for the reader");
+    MUST(close(p.far));
+  }
+}
