@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{fmt, io};
 
-use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+use rustix::fs::{OFlags, fcntl_getfl};
 
 use crate::event_loop::{Operation, Source, timeout_methods};
 use crate::sys::fork::Generation;
@@ -111,13 +111,12 @@ impl<T: AsFd> Adapter<T> {
 
 /// Returns whether it was set before.
 fn set_nonblocking(fd: BorrowedFd<'_>, nonblocking: bool) -> io::Result<bool> {
-    let before = fcntl_getfl(fd)?;
-    let mut flags = before;
-    flags.set(OFlags::NONBLOCK, nonblocking);
-    if flags != before {
-        fcntl_setfl(fd, flags)?;
+    let before = fcntl_getfl(fd)?.contains(OFlags::NONBLOCK);
+    if before != nonblocking {
+        // It suits any file, and goes through the C library, where a hook can see it.
+        socket2::SockRef::from(&fd).set_nonblocking(nonblocking)?;
     }
-    Ok(before.contains(OFlags::NONBLOCK))
+    Ok(before)
 }
 
 impl<T: AsFd> Adapted<T> {

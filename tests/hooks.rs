@@ -241,17 +241,21 @@ fn run_ends_although_its_tasks_ignore_errors_or_sleep() {
         spawn(|| hooked(|| thread::sleep(LONG)));
         yield_now();
     });
+    turn_once();
     assert!(!has_timers());
 }
 
 #[test]
 fn during_a_panic_a_socket_fails_and_anything_else_blocks() {
     run(|| {
-        let (mut near, _far) = std_pair();
+        let (near, far) = std_pair();
         let task = spawn(move || {
+            hooked(|| make_busy(&near, &far));
             let _guard = defer(|| {
                 let bystander = spawn(|| ());
-                assert_cancelled(near.read(&mut [0]));
+                (&far).write_all(b"x").unwrap();
+                while (&near).read(&mut [0]).is_err() {}
+                assert_cancelled((&near).read(&mut [0]));
                 thread::sleep(MS);
                 assert!(!bystander.is_finished());
             });
@@ -269,7 +273,9 @@ fn native_and_hooked_waits_take_turns_on_one_socket() {
             let waits: [&dyn Fn(); 3] = [
                 &|| assert_eq!(co_poll(&mut [PollFd::new(&near, Events::IN)], None).unwrap(), 1),
                 &|| {
-                    Adapter::new(&near).unwrap().read_with(|it| it.peek(&mut [0])).unwrap();
+                    let adapter = Adapter::new(&near).unwrap();
+                    assert_eq!(near.peek(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+                    adapter.read_with(|it| it.peek(&mut [0])).unwrap();
                     near.set_nonblocking(false).unwrap();
                 },
                 &|| assert_eq!(near.peek(&mut [0]).unwrap(), 1),

@@ -1,12 +1,13 @@
 //! Creating, resuming and releasing coroutines.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::{io, mem};
 
-use coloop::hook::from_c;
-use coloop::{Coroutine, CoroutineLocal};
+use coloop::hook::{from_c, set_tag, tag};
+use coloop::{Coroutine, CoroutineRef, Status};
 use libc::{EINVAL, EPERM, pthread_key_t};
 
 use crate::attributes::{Attributes, Stack};
@@ -67,28 +68,47 @@ struct Routine {
 
 thread_local! {
     static TABLE: Table<Routine> = const { Table::new() };
-    static AT_THREAD_EXIT: ShrinkTable = const { ShrinkTable };
+    static RELEASED: Released = const { Released(RefCell::new(Vec::new())) };
 }
 
-static RUNNING: CoroutineLocal<OnceCell<Rc<Routine>>> = CoroutineLocal::new(OnceCell::new);
+/// Coroutines that have been released while they ran. Each still needs its routine.
+struct Released(RefCell<Vec<(CoroutineRef, Rc<Routine>)>>);
 
-struct ShrinkTable;
+impl Released {
+    #[cold]
+    fn keep(coroutine: CoroutineRef, routine: Rc<Routine>) {
+        // At the end of the thread it is leaked.
+        let entry = ManuallyDrop::new((coroutine, routine));
+        _ = RELEASED.try_with(|released| {
+            released.sweep();
+            released.0.borrow_mut().push(ManuallyDrop::into_inner(entry));
+        });
+    }
 
-impl Drop for ShrinkTable {
+    fn sweep(&self) {
+        self.0.borrow_mut().retain(|(coroutine, _)| !coroutine.status().has_ended());
+    }
+}
+
+impl Drop for Released {
     fn drop(&mut self) {
+        self.sweep();
+        // One of them has called `exit`.
+        self.0.take().into_iter().for_each(mem::forget);
         TABLE.with(Table::shrink);
     }
 }
 
 #[inline(always)]
 pub(crate) fn is_in_coroutine() -> bool {
-    coloop::co_self().is_some()
+    !tag().is_null()
 }
 
-/// `None` on the thread's own stack.
+/// `None` on the thread's own stack. Async-signal-safe.
 #[inline]
 fn with_running<T>(f: impl FnOnce(&Routine) -> T) -> Option<T> {
-    is_in_coroutine().then(|| RUNNING.with(|running| running.get().map(|it| f(it))))?
+    // SAFETY: `coroutine_for` has set it, and the table or `RELEASED` keeps the routine.
+    unsafe { tag().cast::<Routine>().as_ref() }.map(f)
 }
 
 fn create(
@@ -104,7 +124,7 @@ fn create(
     let Some(function) = function else {
         return refuse("co_create", EINVAL, "the function is null");
     };
-    _ = AT_THREAD_EXIT.try_with(|_| ());
+    _ = RELEASED.try_with(|_| ());
     let create = |table: &Table<Routine>| {
         let (stack, handle) = (Stack::new(attributes.unwrap_or_default())?, table.next_handle());
         let routine =
@@ -119,11 +139,10 @@ fn create(
 
 #[inline]
 fn coroutine_for(routine: &Rc<Routine>) -> io::Result<Coroutine> {
-    let shared = Rc::clone(routine);
-    // Nothing on its stack owns anything while the function runs, so that it can be discarded.
+    let (function, argument, address) = (routine.function, routine.argument, Rc::as_ptr(routine));
+    // It owns nothing, so that it can be discarded.
     let body = move || {
-        let Routine { function, argument, .. } = *shared;
-        RUNNING.with(|running| running.set(shared).ok());
+        set_tag(address.cast());
         set_errno(0);
         // SAFETY: `co_create` was given the function for this argument.
         call_program("a coroutine's function", || unsafe { function(argument) });
@@ -158,7 +177,7 @@ fn yield_to_resumer() {
 
 fn release(handle: Handle) {
     match TABLE.with(|table| table.remove(handle)) {
-        Some(entry) => discard(entry.coroutine),
+        Some(entry) => discard(entry.coroutine, entry.data),
         None => _ = refuse("co_release", EINVAL, handle.what_is_wrong()),
     }
 }
@@ -166,18 +185,22 @@ fn release(handle: Handle) {
 fn reset(handle: Handle) {
     let old = TABLE.with(|table| {
         table.with_entry(handle, |entry| {
-            coroutine_for(&entry.data).map(|new| mem::replace(&mut entry.coroutine, new))
+            coroutine_for(&entry.data)
+                .map(|new| (mem::replace(&mut entry.coroutine, new), Rc::clone(&entry.data)))
         })
     });
     match old {
-        Some(Ok(old)) => discard(old),
+        Some(Ok((old, routine))) => discard(old, routine),
         Some(Err(error)) => _ = fail("co_reset", error),
         None => _ = refuse("co_reset", EINVAL, handle.what_is_wrong()),
     }
 }
 
 #[inline]
-fn discard(coroutine: Coroutine) {
+fn discard(coroutine: Coroutine, routine: Rc<Routine>) {
+    if coroutine.status() == Status::Running {
+        Released::keep(coroutine.clone(), Rc::clone(&routine));
+    }
     // SAFETY: its frames are the program's, those of `coroutine_for` and those of a call that is
     // inside `from_c`. The header tells the program that they vanish.
     _ = from_c(|| unsafe { coroutine.discard() });

@@ -24,8 +24,9 @@ static IS_OWNING: [AtomicBool; KEYS] = [const { AtomicBool::new(false) }; KEYS];
 pub(crate) struct Specifics(RefCell<Vec<*mut c_void>>);
 
 impl Specifics {
+    /// A signal handler that interrupts `set` finds nothing.
     pub(crate) fn get(&self, key: pthread_key_t) -> *mut c_void {
-        self.0.borrow().get(key as usize).copied().unwrap_or_default()
+        self.0.try_borrow().ok().and_then(|it| it.get(key as usize).copied()).unwrap_or_default()
     }
 
     pub(crate) fn set(&self, key: pthread_key_t, value: *const c_void) -> c_int {

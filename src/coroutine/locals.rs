@@ -1,7 +1,7 @@
 //! The values of one coroutine's locals, by the number of their key.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
@@ -18,7 +18,11 @@ enum Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct Locals(RefCell<Vec<Entry>>);
+pub(crate) struct Locals {
+    entries: RefCell<Vec<Entry>>,
+    /// See `hook::tag`.
+    pub(crate) tag: Cell<*const ()>,
+}
 
 impl Locals {
     /// # Panics
@@ -26,7 +30,7 @@ impl Locals {
     /// If the value has been dropped.
     #[inline]
     pub(crate) fn get(&self, key: usize) -> Option<Rc<dyn Any>> {
-        match self.0.borrow().get(key)? {
+        match self.entries.borrow().get(key)? {
             Entry::Unused => None,
             Entry::Live(value) => Some(Rc::clone(value)),
             Entry::Dropped => panic!("a coroutine-local was used during or after its destructor"),
@@ -35,12 +39,12 @@ impl Locals {
 
     #[cfg(feature = "hook")]
     pub(crate) fn is_dropped(&self, key: usize) -> bool {
-        matches!(self.0.borrow().get(key), Some(Entry::Dropped))
+        matches!(self.entries.borrow().get(key), Some(Entry::Dropped))
     }
 
     /// `key` must be unused.
     pub(crate) fn insert(&self, key: usize, value: Rc<dyn Any>) {
-        let mut entries = self.0.borrow_mut();
+        let mut entries = self.entries.borrow_mut();
         if key >= entries.len() {
             entries.resize(key + 1, Entry::Unused);
         }
@@ -49,14 +53,14 @@ impl Locals {
 
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.entries.borrow().is_empty() && self.tag.get().is_null()
     }
 
     /// Drops the values, and those that their destructors make. Returns the first panic.
     pub(crate) fn clear(&self) -> Option<Panic> {
         let mut first_panic = None;
-        while self.0.borrow().iter().any(|entry| matches!(entry, Entry::Live(_))) {
-            let len = self.0.borrow().len();
+        while self.entries.borrow().iter().any(|entry| matches!(entry, Entry::Live(_))) {
+            let len = self.entries.borrow().len();
             for value in (0..len).rev().filter_map(|key| self.take(key)) {
                 match panic::catch_unwind(AssertUnwindSafe(|| drop(value))) {
                     Err(panic) if first_panic.is_none() => first_panic = Some(panic),
@@ -65,12 +69,13 @@ impl Locals {
                 }
             }
         }
-        self.0.borrow_mut().clear();
+        self.entries.borrow_mut().clear();
+        self.tag.take();
         first_panic
     }
 
     fn take(&self, key: usize) -> Option<Entry> {
-        let entry = &mut self.0.borrow_mut()[key];
+        let entry = &mut self.entries.borrow_mut()[key];
         matches!(entry, Entry::Live(_)).then(|| mem::replace(entry, Entry::Dropped))
     }
 }

@@ -234,6 +234,12 @@ impl Record {
         &self.extras().locals
     }
 
+    #[cfg(feature = "hook")]
+    #[inline(always)]
+    pub(crate) fn tag(&self) -> *const () {
+        self.extras.get().map_or(ptr::null(), |extras| extras.locals.tag.get())
+    }
+
     #[inline]
     pub(super) fn has_locals(&self) -> bool {
         self.extras.get().is_some_and(|extras| !extras.locals.is_empty())

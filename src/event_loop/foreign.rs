@@ -38,11 +38,11 @@ impl Foreign {
         self.0.file.get()
     }
 
-    /// Whether `fd` still names the file that was last registered.
+    /// Whether `fd` still names the file that it did when that was `file`.
     #[cold]
-    pub(crate) fn confirm_file(&self, fd: RawFd) -> bool {
-        let file = self.file();
-        with_scheduler(|it| it.reactor.register(fd, &self.0, Trigger::Once)).is_ok()
+    pub(crate) fn still_has(&self, file: u32, fd: RawFd) -> bool {
+        self.file() == file
+            && with_scheduler(|it| it.reactor.register(fd, &self.0, Trigger::Once)).is_ok()
             && self.file() == file
     }
 

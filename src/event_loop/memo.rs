@@ -3,27 +3,24 @@
 
 use std::time::Duration;
 
+use crate::time::Moment;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Memo {
     #[default]
     Nothing,
     /// The last wait to read was short.
     Brisk,
-    /// A blocking socket, as of `stamp`.
-    Trusted { stamp: Stamp, settings: Settings },
-}
-
-/// Counts of the changes that hooks have seen.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stamp {
-    /// Of this number.
-    pub(crate) closes: u32,
-    /// Of any descriptor, since duplicates share them.
-    pub(crate) settings: u32,
+    /// It is a blocking socket.
+    Trusted(Settings),
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
+    /// The counts of closes and of other changes at which the rest was true.
+    pub(crate) closes: u32,
+    pub(crate) changes: u32,
+    pub(crate) good_until: Moment,
     pub(crate) timeout: Option<Duration>,
     pub(crate) is_tcp: bool,
 }

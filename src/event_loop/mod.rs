@@ -49,7 +49,7 @@ pub use self::yielding::yield_now;
 #[cfg(feature = "hook")]
 pub(crate) use self::{
     foreign::{Foreign, last_clock_reading},
-    memo::{Memo, Settings, Stamp},
+    memo::{Memo, Settings},
     poll::{poll_blocking, wait_for_event},
     yielding::{is_time_to_yield, spend},
 };

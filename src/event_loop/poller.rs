@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use super::mail::Mail;
 use crate::cross::{Bell, Doorbell};
+#[cfg(feature = "hook")]
+use crate::sys::closes;
 use crate::sys::epoll::Epoll;
 use crate::sys::eventfd::EventFd;
 use crate::sys::fork::Generation;
@@ -21,6 +23,8 @@ pub(super) struct Poller {
     pub(super) epoll: Epoll,
     pub(super) doorbell: Arc<Doorbell<EventFd>>,
     pub(super) mail: Mail,
+    #[cfg(feature = "hook")]
+    pub(super) closes: closes::Reader,
     generation: Cell<Generation>,
 }
 
@@ -28,10 +32,17 @@ impl Poller {
     /// Both descriptors are opened at once, so that a loop which runs can always be reached.
     pub(super) fn new() -> io::Result<Self> {
         let (epoll, bell) = (Epoll::new()?, EventFd::new()?);
-        epoll.wake_on_edges_of(bell.as_fd())?;
+        listen(&epoll, &bell)?;
         let doorbell = Arc::new(Doorbell::new(bell));
         let mail = Mail::new(Arc::clone(&doorbell));
-        Ok(Self { epoll, doorbell, mail, generation: Cell::new(Generation::current()) })
+        Ok(Self {
+            epoll,
+            doorbell,
+            mail,
+            #[cfg(feature = "hook")]
+            closes: closes::Reader::new(),
+            generation: Cell::new(Generation::current()),
+        })
     }
 
     /// Whether its files are shared with the process that this one was forked from.
@@ -40,15 +51,21 @@ impl Poller {
         self.generation.get().is_past()
     }
 
-    /// Puts new files under both numbers. Nothing but the doorbell is registered afterwards.
+    /// Puts new files under both numbers. Nothing but the bells is registered afterwards.
     pub(super) fn renew(&self) -> io::Result<()> {
         self.epoll.renew()?;
         self.doorbell.bell.renew()?;
-        self.epoll.wake_on_edges_of(self.doorbell.bell.as_fd())?;
+        listen(&self.epoll, &self.doorbell.bell)?;
         self.generation.set(Generation::current());
         // It may have been rung to no effect, and the mail has to find out about the fork.
         self.doorbell.ring();
         self.doorbell.bell.sound();
         Ok(())
     }
+}
+
+fn listen(epoll: &Epoll, doorbell: &EventFd) -> io::Result<()> {
+    #[cfg(feature = "hook")]
+    epoll.wake_on_edges_of(closes::bell()?)?;
+    epoll.wake_on_edges_of(doorbell.as_fd())
 }

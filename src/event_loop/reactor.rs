@@ -187,6 +187,11 @@ impl<W: Watcher> Reactor<W> {
                 self.deliver(token.fd, descriptor, events);
             }
         }
+        #[cfg(feature = "hook")]
+        poller.closes.read(|fd| {
+            let closed = fd.map_or(Some(&table[..]), |fd| table.get(fd as usize..=fd as usize));
+            closed.into_iter().flatten().flatten().for_each(|it| it.waiters.notify_all());
+        });
         if is_next_to_run {
             run_queue::prefetch_stack_tops(count);
         }

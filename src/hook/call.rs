@@ -75,24 +75,26 @@ pub(super) fn errno_of(error: io::Error) -> Errno {
 }
 
 /// False while the coroutine unwinds.
+#[inline(always)]
 pub(super) fn may_suspend() -> bool {
     with_running(|running| running.is_some_and(Running::may_suspend))
 }
 
 impl Call<'_> {
-    /// Lets others run if the caller has had its share, and fails if it is cancelled. But a call
-    /// that could not block a thread does neither.
+    /// Lets others run if the caller has had its share, and fails if it is cancelled.
+    pub(super) fn begin(self) -> Outcome<()> {
+        if self.is_due_to_make_way() { self.make_way() } else { Ok(()) }
+    }
+
+    /// The first half of `begin`.
     #[inline(always)]
-    pub(super) fn begin(self, could_block: impl FnOnce() -> bool) -> Outcome<()> {
-        let is_cancelled = with_running(|running| running.is_some_and(|me| me.is_cancelled()));
-        if (is_time_to_yield(Cost::SystemCall) || is_cancelled) && could_block() {
-            return self.make_way();
-        }
-        Ok(())
+    pub(super) fn is_due_to_make_way(self) -> bool {
+        is_time_to_yield(Cost::SystemCall)
+            || with_running(|running| running.is_some_and(|me| me.is_cancelled()))
     }
 
     #[cold]
-    fn make_way(self) -> Outcome<()> {
+    pub(super) fn make_way(self) -> Outcome<()> {
         if (self.is_cancellable)() {
             return begin_operation(Cost::Unknown).map_err(|_| Errno::ECANCELED);
         }

@@ -67,7 +67,7 @@ impl Children {
             0 => Err(Errno::EAGAIN),
             child => Ok(child),
         };
-        report(enter(|| false, |call| call.begin(|| true).and_then(|()| retry(&mut self, attempt))))
+        report(enter(|| false, |call| call.begin().and_then(|()| retry(&mut self, attempt))))
     }
 
     /// Returns the child's id, or zero or -1 as for `collect`.

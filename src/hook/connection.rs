@@ -9,14 +9,14 @@ use nix::errno::Errno;
 use super::call::{Call, Outcome, counted, on_any_file};
 use super::fuse::with_fuse;
 use super::gate::is_open;
-use super::one_file::{OneFile, Purpose};
-use super::query;
+use super::one_file::OneFile;
+use super::query::{self, Purpose};
 use super::retry::retry;
 use crate::sys::poll::Events;
 
 hooks! {
     fn connect(fd: c_int, to: *const sockaddr, len: socklen_t) -> c_int {
-        if is_open() && query::is_blocking(fd)
+        if is_open() && may_wait_to_connect(fd)
             => on_any_file(fd, |call| connect_by(call, fd, || real::connect(fd, to, len))) as c_int
     }
     fn accept(fd: c_int, peer: *mut sockaddr, len: *mut socklen_t) -> c_int {
@@ -26,6 +26,14 @@ hooks! {
         if is_open() && flags & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) == 0 && query::is_blocking(fd)
             => on_any_file(fd, |call| accept_by(call, fd, || real::accept4(fd, peer, len, flags))) as c_int
     }
+}
+
+fn may_wait_to_connect(fd: RawFd) -> bool {
+    query::is_blocking(fd)
+        && matches!(
+            query::number(fd, libc::SO_TYPE),
+            Some(libc::SOCK_STREAM | libc::SOCK_SEQPACKET)
+        )
 }
 
 /// Calling `connect` again collects the result, and leaves the socket as a blocking call would.
@@ -43,7 +51,7 @@ fn connect_by(call: Call<'_>, fd: RawFd, connect: impl Fn() -> c_int) -> Outcome
     outcome.map_err(|errno| first_refusal.filter(|_| errno == Errno::EAGAIN).unwrap_or(errno))?
 }
 
-/// A socket that is not connected yet has no other users to disturb.
+/// Nobody can use such a socket before it is connected, so nobody is disturbed.
 fn without_blocking(fd: RawFd, connect: impl Fn() -> c_int) -> Outcome<usize> {
     // SAFETY: the kernel checks the number. Not the hook of `ioctl`, which would count a change.
     let set = |is_on| rustix::io::ioctl_fionbio(unsafe { BorrowedFd::borrow_raw(fd) }, is_on);

@@ -7,8 +7,8 @@ use nix::errno::Errno;
 use super::call::{Call, Outcome, counted};
 use super::fuse::with_fuse;
 use super::message::Buffers;
-use super::one_file::{OneFile, Purpose};
-use super::query::{self, Kind};
+use super::one_file::OneFile;
+use super::query::{self, Kind, Purpose};
 use super::retry::retry;
 
 /// `plain` makes the blocking call, for what comes after so many bytes.
@@ -27,10 +27,13 @@ pub(super) fn transfer(
     }
     let mut file = OneFile::begin(call, fd, purpose)?;
     let is_read = purpose == Purpose::Read;
-    let terminal_timeout = (is_read && kind == Kind::Other).then(|| query::terminal_timeout(fd));
-    let terminal_timeout = terminal_timeout.flatten().inspect(|&limit| file.set_timeout(limit));
+    let terminal = (is_read && kind == Kind::Other).then(|| query::raw_terminal(fd)).flatten();
+    if let Some((0, time)) = terminal {
+        file.set_timeout(time);
+    }
 
-    let mut is_first = true;
+    // A terminal that waits for several bytes would hand over fewer when it is interrupted.
+    let mut is_first = !matches!(terminal, Some((2.., _)));
     let mut attempt = |done| match without_waiting(fd, purpose, buffers, done) {
         // `poll` says nothing of errors in the call, nor of a FIFO that has never had a writer.
         Err(Errno::EOPNOTSUPP) if is_first || query::is_ready(fd, purpose.interest()) => {
@@ -41,7 +44,7 @@ pub(super) fn transfer(
         outcome => outcome,
     };
     match retry(&mut file, || attempt(0)) {
-        Err(Errno::EAGAIN) if terminal_timeout.is_some() => Ok(0),
+        Err(Errno::EAGAIN) if matches!(terminal, Some((0, _))) => Ok(0),
         // Anything else that takes a part has a reason to.
         Ok(done) if !is_read && done < buffers.len() && query::is_byte_stream(fd, kind) => {
             Ok(file.complete(done, buffers.len(), attempt))

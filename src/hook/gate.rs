@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Once;
 
 use crate::coroutine::with_running;
+use crate::sys::fork::in_each_child;
 
 thread_local! {
     static IN_SIGNAL_HANDLER: Cell<bool> = const { Cell::new(false) };
@@ -27,15 +28,11 @@ thread_local! {
 /// error, never suspend.
 pub unsafe fn co_enable_hook_sys() {
     static FORK_HANDLER: Once = Once::new();
-    FORK_HANDLER.call_once(|| {
-        // A thread that forks is alone in the child, so a hook there must not run the others.
-        extern "C" fn in_child() {
-            co_disable_hook_sys();
-        }
-        // SAFETY: the handler is async-signal-safe.
-        let code = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-        assert!(code == 0, "out of memory for a fork handler");
-    });
+    // A thread that forks is alone in the child, so a hook there must not run the others.
+    extern "C" fn in_child() {
+        co_disable_hook_sys();
+    }
+    in_each_child(&FORK_HANDLER, in_child);
     set_hooked(true);
 }
 

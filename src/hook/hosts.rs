@@ -1,7 +1,8 @@
 //! `gethostbyname` and its kin, which run on another thread as `getaddrinfo` does.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr, slice};
 
 use libc::{hostent, size_t, socklen_t};
@@ -10,34 +11,35 @@ use nix::errno::Errno;
 use super::call::enter;
 use super::gate::is_open;
 use super::offload::offload;
+use crate::sys::fork::PerProcess;
 use crate::task::CoroutineLocal;
 
 hooks! {
     fn gethostbyname(name: *const c_char) -> *mut hostent {
-        if has_room() && !name.is_null() => keep(Question::Name(name, None))
+        if has_storage() && !name.is_null() => keep(Question::Name(name))
     }
     fn gethostbyname2(name: *const c_char, family: c_int) -> *mut hostent {
-        if has_room() && !name.is_null() => keep(Question::Name(name, Some(family)))
+        if has_storage() && !name.is_null() => keep(Question::NameIn(name, family))
     }
     fn gethostbyaddr(address: *const c_void, len: socklen_t, family: c_int) -> *mut hostent {
-        if has_room() && !address.is_null() => keep(Question::Address(address, len, family))
+        if has_storage() && !address.is_null() => keep(Question::Address(address, len, family))
     }
     fn gethostbyname_r(
-        name: *const c_char,
-        host: *mut hostent, room: *mut c_char, size: size_t, found: *mut *mut hostent, why: *mut c_int,
+        name: *const c_char, host: *mut hostent, room: *mut c_char, size: size_t,
+        found: *mut *mut hostent, why: *mut c_int,
     ) -> c_int {
-        if is_open() && !name.is_null() => fill(Question::Name(name, None), host, room, size, found, why)
+        if is_open() && !name.is_null() => fill(Question::Name(name), host, room, size, found, why)
     }
     fn gethostbyname2_r(
-        name: *const c_char, family: c_int,
-        host: *mut hostent, room: *mut c_char, size: size_t, found: *mut *mut hostent, why: *mut c_int,
+        name: *const c_char, family: c_int, host: *mut hostent, room: *mut c_char, size: size_t,
+        found: *mut *mut hostent, why: *mut c_int,
     ) -> c_int {
         if is_open() && !name.is_null()
-            => fill(Question::Name(name, Some(family)), host, room, size, found, why)
+            => fill(Question::NameIn(name, family), host, room, size, found, why)
     }
     fn gethostbyaddr_r(
-        address: *const c_void, len: socklen_t, family: c_int,
-        host: *mut hostent, room: *mut c_char, size: size_t, found: *mut *mut hostent, why: *mut c_int,
+        address: *const c_void, len: socklen_t, family: c_int, host: *mut hostent,
+        room: *mut c_char, size: size_t, found: *mut *mut hostent, why: *mut c_int,
     ) -> c_int {
         if is_open() && !address.is_null()
             => fill(Question::Address(address, len, family), host, room, size, found, why)
@@ -51,112 +53,80 @@ unsafe extern "C" {
     fn __h_errno_location() -> *mut c_int;
 }
 
-/// The last answer of a function that returns its own storage.
-static LAST_ANSWER: CoroutineLocal<RefCell<Option<Answer>>> = CoroutineLocal::new(RefCell::default);
-
-fn has_room() -> bool {
-    is_open() && !LAST_ANSWER.is_dropped()
-}
-
 #[derive(Clone, Copy)]
 enum Question {
-    Name(*const c_char, Option<c_int>),
+    Name(*const c_char),
+    NameIn(*const c_char, c_int),
     Address(*const c_void, socklen_t, c_int),
 }
 
-/// What a `_r` function has returned and written.
-struct Answer {
-    code: c_int,
-    why: c_int,
-    errno: Errno,
-    /// It points into `room`.
-    host: Option<hostent>,
+// SAFETY: the one that is sent points to a copy, which is sent with it.
+unsafe impl Send for Question {}
+
+/// A `hostent` and what it points to.
+struct Entry {
+    host: hostent,
     room: Vec<usize>,
 }
 
 // SAFETY: it points only into memory that it owns.
-unsafe impl Send for Answer {}
+unsafe impl Send for Entry {}
 
-/// Lets the real function have `size` bytes, or as many as it needs.
-///
-/// # Safety
-///
-/// The question must be valid.
-unsafe fn ask(question: Question, size: Option<usize>) -> Answer {
-    let failure = |errno| Answer {
-        code: errno as c_int,
-        why: NETDB_INTERNAL,
-        errno,
-        host: None,
-        room: Vec::new(),
-    };
-    let outcome = enter(
-        || true,
-        |call| {
-            call.begin(|| true)?;
-            // SAFETY: the caller's promise.
-            let (subject, by_address, family) = unsafe {
-                match question {
-                    Question::Name(name, family) => {
-                        (CString::from(CStr::from_ptr(name)).into_bytes_with_nul(), false, family)
-                    }
-                    Question::Address(address, len, family) => (
-                        slice::from_raw_parts(address.cast(), len as usize).to_vec(),
-                        true,
-                        Some(family),
-                    ),
-                }
-            };
-            offload(move || {
-                let mut sizes = (10..).map(|log2| size.unwrap_or(1 << log2));
-                let is_final = |it: &Answer| size.is_some() || it.code != libc::ERANGE;
-                sizes
-                    .by_ref()
-                    .map(|size| look_up(&subject, by_address, family, size))
-                    .find(is_final)
-            })
-        },
-    );
-    outcome.map_or_else(failure, |answer| answer.expect("the sizes do not end"))
+impl Entry {
+    fn with_room(bytes: usize) -> Self {
+        // SAFETY: zero is a valid `hostent`.
+        Self { host: unsafe { mem::zeroed() }, room: vec![0; bytes.div_ceil(size_of::<usize>())] }
+    }
 }
 
-/// `subject` is an address, or a name with its NUL.
-fn look_up(subject: &[u8], by_address: bool, family: Option<c_int>, size: usize) -> Answer {
-    let mut room = vec![0_usize; size.div_ceil(size_of::<usize>())];
-    let (what, len, to) = (subject.as_ptr(), subject.len() as socklen_t, room.as_mut_ptr().cast());
-    // SAFETY: zero is a valid `hostent`, `to` has `size` bytes, and the rest are locals.
-    unsafe {
-        let (mut host, mut found, mut why) = (mem::zeroed(), ptr::null_mut(), 0);
-        let (host_at, found_at, why_at) = (&raw mut host, &raw mut found, &raw mut why);
-        let code = match family {
-            Some(family) if by_address => {
-                real::gethostbyaddr_r(what.cast(), len, family, host_at, to, size, found_at, why_at)
-            }
-            Some(family) => {
-                real::gethostbyname2_r(what.cast(), family, host_at, to, size, found_at, why_at)
-            }
-            None => real::gethostbyname_r(what.cast(), host_at, to, size, found_at, why_at),
-        };
-        Answer { code, why, errno: Errno::last(), host: (!found.is_null()).then_some(host), room }
+/// Each of the three functions that return their own storage has its own, as in glibc.
+#[derive(Default)]
+struct Storage([Option<Box<Entry>>; 3]);
+
+static STORAGE: CoroutineLocal<RefCell<Storage>> = CoroutineLocal::new(RefCell::default);
+
+/// An answer outlives its coroutine, until a later lookup takes its place.
+#[expect(clippy::vec_box, reason = "the program has pointers to them")]
+fn spare_entries() -> MutexGuard<'static, Vec<Box<Entry>>> {
+    static SPARE: PerProcess<Mutex<Vec<Box<Entry>>>> = PerProcess::new();
+    SPARE.get().lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        spare_entries().extend(self.0.iter_mut().filter_map(Option::take));
     }
+}
+
+fn has_storage() -> bool {
+    is_open() && !STORAGE.is_dropped()
 }
 
 /// # Safety
 ///
 /// The question must be valid.
 unsafe fn keep(question: Question) -> *mut hostent {
-    // SAFETY: the caller's promise, and `h_errno` is this thread's.
-    let answer = unsafe {
-        let answer = ask(question, None);
-        if answer.host.is_none() {
-            *__h_errno_location() = answer.why;
-            answer.errno.set();
-        }
-        answer
+    let index = match question {
+        Question::Name(..) => 0,
+        Question::NameIn(..) => 1,
+        Question::Address(..) => 2,
     };
-    LAST_ANSWER.with(|last| {
-        last.borrow_mut().insert(answer).host.as_mut().map_or(ptr::null_mut(), ptr::from_mut)
-    })
+    // Not a borrow, since the coroutine may be discarded during the lookup.
+    let entry: *mut Entry = STORAGE.with(|storage| {
+        let new = || spare_entries().pop().unwrap_or_else(|| Box::new(Entry::with_room(1024)));
+        ptr::from_mut(&mut **storage.borrow_mut().0[index].get_or_insert_with(new))
+    });
+    // SAFETY: the caller's promise. The entry is this coroutine's, and `h_errno` this thread's.
+    unsafe {
+        let (Entry { host, room }, mut found) = (&mut *entry, ptr::null_mut());
+        let why = __h_errno_location();
+        while fill(question, host, room.as_mut_ptr().cast(), size_of_val(&**room), &mut found, why)
+            == libc::ERANGE
+        {
+            room.resize(room.len() * 2, 0);
+        }
+        found
+    }
 }
 
 /// # Safety
@@ -174,43 +144,111 @@ unsafe fn fill(
     let (room, size) = (room.wrapping_add(padding), size - padding);
     // SAFETY: the caller's promise.
     unsafe {
-        let answer = ask(question, Some(size));
-        match answer.host {
-            Some(source) => {
-                ptr::copy_nonoverlapping(answer.room.as_ptr().cast(), room, size);
-                host.write(relocate(source, answer.room.as_ptr().addr(), room, size));
+        let answer = enter(
+            || true,
+            |call| {
+                call.begin()?;
+                let (question, subject) = question.copied();
+                offload(move || (look_up(question, size), drop(subject)).0)
+            },
+        );
+        match answer.unwrap_or_else(|errno| {
+            Err(Failure { code: errno as c_int, why: NETDB_INTERNAL, errno })
+        }) {
+            Ok(entry) => {
+                host.write(entry.copy_to(room, size));
                 *found = host;
+                0
             }
-            None => {
-                (*found, *why) = (ptr::null_mut(), answer.why);
-                answer.errno.set();
+            Err(failure) => {
+                (*found, *why) = (ptr::null_mut(), failure.why);
+                failure.errno.set();
+                failure.code
             }
         }
-        answer.code
     }
 }
 
-/// Makes `host` and its lists point into `room`, which is a copy of the `size` bytes at `source`.
-///
+/// What a `_r` function has returned, and its `h_errno` and `errno`.
+struct Failure {
+    code: c_int,
+    why: c_int,
+    errno: Errno,
+}
+
+impl Question {
+    /// The same question about a copy, and that copy.
+    ///
+    /// # Safety
+    ///
+    /// It must be valid.
+    unsafe fn copied(self) -> (Self, Vec<u8>) {
+        // SAFETY: the caller's promise.
+        let copy = Vec::from(unsafe {
+            match self {
+                Self::Name(name) | Self::NameIn(name, _) => {
+                    CStr::from_ptr(name).to_bytes_with_nul()
+                }
+                Self::Address(address, len, _) => {
+                    slice::from_raw_parts(address.cast(), len as usize)
+                }
+            }
+        });
+        let question = match self {
+            Self::Name(_) => Self::Name(copy.as_ptr().cast()),
+            Self::NameIn(_, family) => Self::NameIn(copy.as_ptr().cast(), family),
+            Self::Address(_, len, family) => Self::Address(copy.as_ptr().cast(), len, family),
+        };
+        (question, copy)
+    }
+}
+
 /// # Safety
 ///
-/// The real function must have filled `host`, and the original must still be there.
-unsafe fn relocate(host: hostent, source: usize, room: *mut c_char, size: usize) -> hostent {
-    let moved = |old: *mut c_char| match old.addr().wrapping_sub(source) {
-        offset if offset < size => room.wrapping_add(offset),
-        _ => old,
-    };
-    let moved_list = |old: *mut *mut c_char| {
-        let list: *mut *mut c_char = moved(old.cast()).cast();
-        // SAFETY: a list that has moved is in `room`, and ends with a null.
-        unsafe {
-            let entries = (0..).map(|index| list.add(index));
-            entries
-                .take_while(|&it| list != old && !(*it).is_null())
-                .for_each(|it| *it = moved(*it));
+/// The question must be valid.
+unsafe fn look_up(question: Question, size: usize) -> Result<Entry, Failure> {
+    let (mut entry, mut found, mut why) = (Entry::with_room(size), ptr::null_mut(), 0);
+    let (host, room) = (&raw mut entry.host, entry.room.as_mut_ptr().cast());
+    // SAFETY: the caller's promise, and `room` has `size` bytes.
+    let code = unsafe {
+        match question {
+            Question::Name(name) => {
+                real::gethostbyname_r(name, host, room, size, &mut found, &mut why)
+            }
+            Question::NameIn(name, family) => {
+                real::gethostbyname2_r(name, family, host, room, size, &mut found, &mut why)
+            }
+            Question::Address(address, len, family) => {
+                real::gethostbyaddr_r(address, len, family, host, room, size, &mut found, &mut why)
+            }
         }
-        list
     };
-    let (h_aliases, h_addr_list) = (moved_list(host.h_aliases), moved_list(host.h_addr_list));
-    hostent { h_name: moved(host.h_name), h_aliases, h_addr_list, ..host }
+    if found.is_null() { Err(Failure { code, why, errno: Errno::last() }) } else { Ok(entry) }
+}
+
+impl Entry {
+    /// Returns a `hostent` that points into the copy.
+    ///
+    /// # Safety
+    ///
+    /// The real function must have filled the entry, in `size` bytes. `room` must be as large, and
+    /// aligned for pointers.
+    unsafe fn copy_to(&self, room: *mut c_char, size: usize) -> hostent {
+        let moved = |old: *mut c_char| match old.addr().wrapping_sub(self.room.as_ptr().addr()) {
+            offset if offset < size => room.wrapping_add(offset),
+            _ => old,
+        };
+        // SAFETY: the caller's promise. A list that has moved is in `room`, and ends with a null.
+        let [h_aliases, h_addr_list] = unsafe {
+            ptr::copy_nonoverlapping(self.room.as_ptr().cast(), room, size);
+            [self.host.h_aliases, self.host.h_addr_list].map(|old| {
+                let list: *mut *mut c_char = moved(old.cast()).cast();
+                let entries = (0..).map(|index| list.add(index));
+                let entries = entries.take_while(|&it| list != old && !(*it).is_null());
+                entries.for_each(|it| *it = moved(*it));
+                list
+            })
+        };
+        hostent { h_name: moved(self.host.h_name), h_aliases, h_addr_list, ..self.host }
+    }
 }

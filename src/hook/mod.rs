@@ -52,8 +52,11 @@ mod send;
 mod signals;
 mod sleep;
 mod splice;
+mod tag;
+mod trust;
 
 pub use self::boundary::from_c;
 pub use self::changes::set_default_socket_timeout;
 pub use self::environment::co_set_env_list;
 pub use self::gate::{co_disable_hook_sys, co_enable_hook_sys, co_is_enable_sys_hook};
+pub use self::tag::{set_tag, tag};

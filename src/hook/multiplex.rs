@@ -97,7 +97,7 @@ pub(super) fn multiplex(
     mask: Option<&sigset_t>,
     mut look: impl FnMut() -> c_int,
 ) -> Outcome<c_int> {
-    call.begin(|| true)?;
+    call.begin()?;
     let mut attempt = || match (Errno::result(look()), mask) {
         (Ok(0) | Err(Errno::EINTR), None) => Err(Errno::EAGAIN),
         (Ok(0) | Err(Errno::EINTR), Some(mask)) => {

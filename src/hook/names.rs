@@ -45,7 +45,7 @@ fn resolve<T: Send + 'static, F: FnOnce() -> (c_int, T) + Send + 'static>(
     let outcome = enter(
         || true,
         |call| {
-            call.begin(|| true)?;
+            call.begin()?;
             let look_up = prepare();
             offload(|| (look_up(), Errno::last()))
         },

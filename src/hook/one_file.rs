@@ -1,47 +1,27 @@
 //! Waiting on one descriptor, whose flags and timeouts are the program's and stay in the kernel.
 //!
-//! A wait that knows nothing takes three system calls: for `O_NONBLOCK`, for the socket's timeout,
-//! and to register. A socket that is read again and again saves them all, and on TCP the read that
-//! would fail too. After one short wait it is *trusted*: registered for edges, with the answers
-//! remembered until `changes` outdates them.
-//!
-//! Some changes no hook sees: a raw system call, another process that sets `O_NONBLOCK`. So a wait
-//! relies on trust for `BRIEF` at most, and then starts over from nothing.
+//! On a thread, a call keeps its file even if the number is closed meanwhile. A hook has only the
+//! number, so after each suspension it makes sure of the file, and fails with `EBADF` if that is gone.
 
-use std::ffi::c_int;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
 use nix::errno::Errno;
 
 use super::call::{Call, Outcome, errno_of};
-use super::retry::{Obstacle, pause_within, retry};
-use super::{changes, query};
-use crate::coroutine::{Running, run_queue, with_running};
-use crate::event_loop::{Foreign, Memo, Settings, Woken, last_clock_reading};
+use super::query::{self, Purpose};
+use super::retry::{Obstacle, pause_within, retry, wait_within};
+use super::trust::Trust;
+use super::{changes, trust};
+use crate::event_loop::{Foreign, Memo, Woken, last_clock_reading};
+use crate::sys::closes;
 use crate::sys::epoll::Trigger;
 use crate::sys::poll::{Events, PollFd};
 use crate::time::{Moment, Timeout};
 
-const BRIEF: Duration = Duration::from_millis(50);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Read,
-    Write,
-    Accept,
-    Connect,
-}
-
-impl Purpose {
-    pub(super) fn interest(self) -> Events {
-        if matches!(self, Self::Read | Self::Accept) { Events::IN } else { Events::OUT }
-    }
-
-    fn timeout_option(self) -> c_int {
-        if self.interest() == Events::IN { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO }
-    }
-}
+/// How often a writer to a Unix socket looks whether the peer has shut down its reading, for which
+/// there is no event.
+const UNIX_WRITERS_PATIENCE: Duration = Duration::from_millis(500);
 
 /// How far the call's time limit has been worked out.
 #[derive(Clone, Copy)]
@@ -57,48 +37,16 @@ pub(super) struct OneFile<'a> {
     pub(super) fd: RawFd,
     purpose: Purpose,
     limit: Limit,
-    /// While the socket is trusted.
-    trust: Option<(Foreign, Settings)>,
-    /// Whether the attempts are plain reads, which find nothing in a socket that is drained.
-    reads_plainly: bool,
+    /// Only for the first wait of a read, and only while the socket has nothing to read.
+    pub(super) trust: Option<Trust>,
 }
 
 impl<'a> OneFile<'a> {
     /// Makes way for others first, if it is time to.
     #[inline(always)]
     pub(super) fn begin(call: Call<'a>, fd: RawFd, purpose: Purpose) -> Outcome<Self> {
-        call.begin(|| query::could_block(fd))?;
-        Ok(Self { call, fd, purpose, limit: Limit::Unknown, trust: None, reads_plainly: false })
-    }
-
-    /// For a socket that is about to be read.
-    #[inline(always)]
-    pub(super) fn recall(&mut self, reads_plainly: bool) {
-        self.reads_plainly = reads_plainly;
-        self.trust = Foreign::find(self.fd).and_then(|foreign| {
-            let Memo::Trusted { stamp, settings } = foreign.memo().get() else { return None };
-            let settings = match stamp == changes::stamp(self.fd) {
-                true => settings,
-                false => renew_trust(&foreign, self.fd)?,
-            };
-            foreign.reports_edges().then_some((foreign, settings))
-        });
-    }
-
-    /// Notes that a read has left part of its buffer empty. `event_loop::source` says why that
-    /// proves nothing except on TCP.
-    #[inline(always)]
-    pub(super) fn note_short_read(&self) {
-        if let Some((foreign, Settings { is_tcp: true, .. })) = &self.trust
-            && self.reads_plainly
-        {
-            foreign.note_drained();
-        }
-    }
-
-    /// For a call that goes on to wait although the socket has something to read.
-    pub(super) fn distrust(&mut self) {
-        self.trust = None;
+        make_way_if_due(call, fd)?;
+        Ok(Self { call, fd, purpose, limit: Limit::Unknown, trust: None })
     }
 
     pub(super) fn set_timeout(&mut self, timeout: Duration) {
@@ -115,7 +63,6 @@ impl<'a> OneFile<'a> {
         wanted: usize,
         mut attempt: impl FnMut(usize) -> Outcome<usize>,
     ) -> usize {
-        self.distrust();
         let (fd, purpose) = (self.fd, self.purpose);
         if !query::is_blocking(fd) {
             return done;
@@ -127,7 +74,7 @@ impl<'a> OneFile<'a> {
             query::events(fd, Events::empty()).contains(Events::ERR | Events::HUP)
                 && (purpose == Purpose::Write || query::unread_bytes(fd) == 0)
         };
-        while done < wanted && self.call.begin(|| true).is_ok() {
+        while done < wanted && make_way_if_due(self.call, fd).is_ok() {
             if restarts_limit {
                 self.limit = Limit::Unknown;
             }
@@ -139,63 +86,32 @@ impl<'a> OneFile<'a> {
         done
     }
 
-    fn entry(&self) -> PollFd {
-        PollFd::from_raw(self.fd, self.purpose.interest())
-    }
-
-    #[inline(always)]
-    fn wait_on_trust(
-        &self,
-        foreign: &Foreign,
-        brief: Duration,
-    ) -> Outcome<(Woken, Option<Moment>)> {
-        let (mut timeout, closes) = (Timeout::After(brief), changes::stamp(self.fd).closes);
-        let file = foreign.file();
-        foreign.note_drained();
-        with_running(|running| running.map(Running::note_depth));
-        let woken = self.call.wait(foreign.place(Events::IN), &[self.entry()], &mut timeout)?;
-        run_queue::prefetch_next();
-        if changes::stamp(self.fd).closes != closes {
-            (foreign.file() == file && foreign.confirm_file(self.fd))
-                .then_some(())
-                .ok_or(Errno::EBADF)?;
-        }
-        let Timeout::At(end) = timeout else { return Ok((woken, None)) };
-        Ok((woken, Some(end.minus(brief))))
-    }
-
     #[inline(never)]
-    fn wait_knowing_nothing(&mut self) -> Outcome<Woken> {
-        changes::start_watching();
-        let (fd, entry, stamp) = (self.fd, self.entry(), changes::stamp(self.fd));
-        let is_first = matches!(self.limit, Limit::Unknown);
-        let mut timeout = self.timeout()?;
-        let memo = Foreign::find(fd).map_or(Memo::Nothing, |foreign| foreign.memo().get());
-        let may_trust = is_first && self.purpose == Purpose::Read;
-        let protocol = (may_trust && !matches!(memo, Memo::Nothing))
-            .then(|| query::number(fd, libc::SO_PROTOCOL))
-            .flatten();
-        let trigger = if protocol.is_some() { Trigger::Edge } else { Trigger::Once };
+    fn register_and_wait(&mut self) -> Outcome<Woken> {
+        let (fd, entry) = (self.fd, PollFd::from_raw(self.fd, self.purpose.interest()));
+        let may_trust = matches!(self.limit, Limit::Unknown) && self.purpose == Purpose::Read;
+        let settings = may_trust.then(|| trust::earn(fd)).flatten();
+        let (mut timeout, trigger) = match settings {
+            Some(settings) => (settings.timeout.into(), Trigger::Edge),
+            None => (self.timeout()?, Trigger::Once),
+        };
         let Some(foreign) = Foreign::register(entry, trigger).map_err(errno_of)? else {
             return self.pause(Duration::from_millis(1));
         };
-        if let Some(protocol) = protocol {
-            let timeout = if let Timeout::After(limit) = timeout { Some(limit) } else { None };
-            let is_tcp = protocol == libc::IPPROTO_TCP && !query::is_unix(fd);
-            foreign.memo().set(Memo::Trusted { stamp, settings: Settings { timeout, is_tcp } });
-        }
+        settings.inspect(|&settings| foreign.memo().set(Memo::Trusted(settings)));
 
-        let (file, start) = (foreign.file(), last_clock_reading());
-        let woken = self.call.wait(foreign.place(entry.events), &[entry], &mut timeout)?;
+        let (file, closes, start) = (foreign.file(), closes::count(fd), last_clock_reading());
+        let longest =
+            (self.purpose == Purpose::Write && query::is_unix(fd)).then_some(UNIX_WRITERS_PATIENCE);
+        let woken = wait_within(longest, &mut timeout, |timeout| {
+            self.call.wait(foreign.place(entry.events), &[entry], timeout)
+        })?;
         self.limit = Limit::Known(timeout);
-        let may_be_closed = changes::stamp(fd).closes != stamp.closes;
-        if foreign.file() != file || (may_be_closed && !foreign.confirm_file(fd)) {
+        if (foreign.file() != file || closes::count(fd) != closes) && !foreign.still_has(file, fd) {
             return Err(Errno::EBADF);
         }
-        if may_trust && last_clock_reading() > start.plus(BRIEF) {
-            foreign.memo().take();
-        } else if may_trust && protocol.is_none() {
-            foreign.memo().set(Memo::Brisk);
+        if may_trust {
+            trust::judge(&foreign, start);
         }
         Ok(woken)
     }
@@ -210,22 +126,16 @@ impl<'a> OneFile<'a> {
         if query::status_flags(self.fd)? & libc::O_NONBLOCK != 0 {
             return Err(Errno::EAGAIN);
         }
-        let timeout = match (time_limit(self.fd, self.purpose), start) {
+        Ok(match (changes::time_limit(self.fd, self.purpose), start) {
             (Some(limit), Some(start)) => Timeout::At(start.plus(limit)),
-            (limit, _) => Timeout::from(limit),
-        };
-        self.limit = Limit::Known(timeout);
-        Ok(timeout)
+            (limit, _) => limit.into(),
+        })
     }
 
     fn pause(&mut self, pause: Duration) -> Outcome<Woken> {
-        let (mut timeout, closes) = (self.timeout()?, changes::stamp(self.fd).closes);
-        let identity = query::identity(self.fd);
-        let woken = pause_within(self.call, pause, &mut timeout)?;
+        let mut timeout = self.timeout()?;
+        let woken = keeping_file(self.fd, || pause_within(self.call, pause, &mut timeout))?;
         self.limit = Limit::Known(timeout);
-        if changes::stamp(self.fd).closes != closes && query::identity(self.fd) != identity {
-            return Err(Errno::EBADF);
-        }
         Ok(woken)
     }
 }
@@ -233,23 +143,16 @@ impl<'a> OneFile<'a> {
 impl Obstacle for OneFile<'_> {
     #[inline(always)]
     fn wait(&mut self) -> Outcome<Woken> {
-        let (Limit::Unknown, Some((foreign, settings))) = (self.limit, &self.trust) else {
-            self.trust = None;
-            return self.wait_knowing_nothing();
+        let (Limit::Unknown, Some(trust)) = (self.limit, &self.trust) else {
+            return self.register_and_wait();
         };
-        let brief = settings.timeout.map_or(BRIEF, |limit| limit.min(BRIEF));
-        let (woken, start) = self.wait_on_trust(foreign, brief)?;
-        if woken == Woken::TimedOut {
-            foreign.memo().take();
-        }
-        self.limit = Limit::Unchecked(start);
+        self.limit = Limit::Unchecked(trust.wait(self.call, self.fd)?);
         Ok(Woken::Notified)
     }
 
     #[inline(always)]
-    fn is_known_to_block(&mut self) -> bool {
-        matches!(&self.trust, Some((foreign, settings))
-            if self.reads_plainly && settings.is_tcp && foreign.is_drained())
+    fn is_known_to_block(&self) -> bool {
+        self.trust.as_ref().is_some_and(Trust::is_drained)
     }
 
     fn pause_if_ready(&mut self, pause: Duration) -> Option<Outcome<Woken>> {
@@ -257,21 +160,18 @@ impl Obstacle for OneFile<'_> {
     }
 }
 
-/// For a trusted socket whose stamp is out of date. Unless it was closed, its registration holds.
-#[cold]
-fn renew_trust(foreign: &Foreign, fd: RawFd) -> Option<Settings> {
-    let Memo::Trusted { stamp: old, settings } = foreign.memo().take() else { return None };
-    let stamp = changes::stamp(fd);
-    (stamp.closes == old.closes && query::is_blocking(fd)).then(|| {
-        let settings = Settings { timeout: time_limit(fd, Purpose::Read), ..settings };
-        foreign.memo().set(Memo::Trusted { stamp, settings });
-        settings
-    })
+/// A call that could not block a thread neither suspends nor is cancelled.
+#[inline(always)]
+fn make_way_if_due(call: Call<'_>, fd: RawFd) -> Outcome<()> {
+    #[cold]
+    fn make_way(call: Call<'_>, fd: RawFd) -> Outcome<()> {
+        if query::could_block(fd) { keeping_file(fd, || call.make_way()) } else { Ok(()) }
+    }
+    if call.is_due_to_make_way() { make_way(call, fd) } else { Ok(()) }
 }
 
-fn time_limit(fd: RawFd, purpose: Purpose) -> Option<Duration> {
-    let own = query::timeout(fd, purpose.timeout_option())?;
-    let has_default = own.is_zero() && matches!(purpose, Purpose::Read | Purpose::Write);
-    Some(if has_default { changes::default_socket_timeout() } else { own })
-        .filter(|it| !it.is_zero())
+/// For a suspension during which `fd` is not registered.
+fn keeping_file<T>(fd: RawFd, suspend: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    let (identity, value) = (query::identity(fd), suspend()?);
+    (query::identity(fd) == identity).then_some(value).ok_or(Errno::EBADF)
 }

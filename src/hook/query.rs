@@ -11,6 +11,20 @@ use crate::event_loop::events_now;
 use crate::sys::poll::{Events, PollFd};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Read,
+    Write,
+    Accept,
+    Connect,
+}
+
+impl Purpose {
+    pub(super) fn interest(self) -> Events {
+        if matches!(self, Self::Read | Self::Accept) { Events::IN } else { Events::OUT }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Socket,
     Pipe,
@@ -27,6 +41,7 @@ fn status(fd: RawFd) -> Option<libc::stat> {
 }
 
 /// Tells sockets, pipes and terminals from one another.
+#[inline(never)]
 pub(super) fn identity(fd: RawFd) -> Option<(u64, u64)> {
     status(fd).map(|status| (status.st_dev, status.st_ino))
 }
@@ -116,17 +131,18 @@ pub(super) fn is_unix(socket: RawFd) -> bool {
 }
 
 /// `SO_RCVTIMEO` or `SO_SNDTIMEO`. Zero is no limit.
-pub(super) fn timeout(socket: RawFd, name: c_int) -> Option<Duration> {
+pub(super) fn timeout(socket: RawFd, purpose: Purpose) -> Option<Duration> {
+    let name = if purpose.interest() == Events::IN { libc::SO_RCVTIMEO } else { libc::SO_SNDTIMEO };
     let limit: libc::timeval = socket_option(socket, name)?;
     Some(Duration::new(limit.tv_sec as u64, limit.tv_usec as u32 * 1000))
 }
 
-/// For a terminal whose reads give up with nothing after a time.
-pub(super) fn terminal_timeout(fd: RawFd) -> Option<Duration> {
+/// `VMIN` and `VTIME`, for a terminal that does not read by lines.
+pub(super) fn raw_terminal(fd: RawFd) -> Option<(u8, Duration)> {
     let mut modes = MaybeUninit::uninit();
     // SAFETY: `tcgetattr` fills `modes` if it succeeds.
     let modes: libc::termios =
         unsafe { (libc::tcgetattr(fd, modes.as_mut_ptr()) == 0).then(|| modes.assume_init()) }?;
-    let is_timed = modes.c_lflag & libc::ICANON == 0 && modes.c_cc[libc::VMIN] == 0;
-    is_timed.then(|| Duration::from_millis(100) * modes.c_cc[libc::VTIME].into())
+    let time = Duration::from_millis(100) * modes.c_cc[libc::VTIME].into();
+    (modes.c_lflag & libc::ICANON == 0).then_some((modes.c_cc[libc::VMIN], time))
 }

@@ -12,10 +12,12 @@ use nix::sys::time::TimeSpec;
 use super::call::{Call, Outcome, counted, on_any_file};
 use super::gate::is_open;
 use super::message::{Buffers, buffer, capped};
-use super::one_file::{OneFile, Purpose};
+use super::one_file::OneFile;
+use super::query::{self, Purpose};
 use super::retry::retry;
 use super::sleep::duration_of;
-use super::{changes, files, query};
+use super::trust::Trust;
+use super::{changes, files};
 
 hooks! {
     fn read(fd: c_int, to: *mut c_void, len: size_t) -> ssize_t {
@@ -123,23 +125,24 @@ fn receive(
     mut attempt: impl FnMut(usize, c_int) -> isize,
 ) -> Outcome<usize> {
     let mut socket = OneFile::begin(call, fd, Purpose::Read)?;
-    socket.recall(flags & !(MSG_WAITALL | libc::MSG_NOSIGNAL) == 0 && len > 0);
+    socket.trust = Trust::recall(fd, flags & !(MSG_WAITALL | libc::MSG_NOSIGNAL) == 0 && len > 0);
     let mut has_failed = false;
     let done = retry(
         &mut socket,
         #[inline(always)]
         || match counted(attempt(0, flags | MSG_DONTWAIT)) {
             // After `shutdown`, only a blocking call on a datagram socket reports the end.
+            // It cannot block any more.
             Err(Errno::EAGAIN)
                 if std::mem::replace(&mut has_failed, true) && query::is_read_shut(fd) =>
             {
-                Ok(0)
+                counted(attempt(0, flags))
             }
             outcome => outcome,
         },
     )?;
     if done < len && done > 0 {
-        socket.note_short_read();
+        socket.trust.take().inspect(Trust::note_short_read);
         if flags & MSG_WAITALL != 0 || changes::uses_low_water() {
             return Ok(receive_more(&mut socket, done, capped(len), flags, &mut attempt));
         }
@@ -168,7 +171,6 @@ fn receive_more(
         return socket.complete(done, wanted, attempt);
     }
     if !query::is_unix(fd) {
-        socket.distrust();
         _ = retry(socket, || {
             let is_all = query::is_read_shut(fd);
             done = attempt(0)?;

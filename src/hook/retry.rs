@@ -18,7 +18,7 @@ pub(super) trait Obstacle {
 
     /// If so, the first attempt is saved.
     #[inline(always)]
-    fn is_known_to_block(&mut self) -> bool {
+    fn is_known_to_block(&self) -> bool {
         false
     }
 
@@ -67,13 +67,22 @@ pub(super) fn pause_within(
     pause: Duration,
     timeout: &mut Timeout,
 ) -> Outcome<Woken> {
-    let end = Moment::now().plus(pause);
-    if timeout.stamp().is_some_and(|deadline| deadline <= end) {
-        return call.wait((), &[], timeout);
+    if pause.is_zero() {
+        // It may only just have become ready.
+        return Ok(Woken::Notified);
     }
-    // It may only just have become ready.
-    if !pause.is_zero() {
-        call.wait((), &[], &mut Timeout::At(end))?;
+    wait_within(Some(pause), timeout, |timeout| call.wait((), &[], timeout))
+}
+
+/// Calls `wait` with `timeout`, or with a shorter one whose end is no reason to give up.
+pub(super) fn wait_within(
+    longest: Option<Duration>,
+    timeout: &mut Timeout,
+    wait: impl FnOnce(&mut Timeout) -> Outcome<Woken>,
+) -> Outcome<Woken> {
+    let end = longest.map(|longest| Moment::now().plus(longest));
+    match end.filter(|&end| timeout.stamp().is_none_or(|deadline| end < deadline)) {
+        Some(end) => wait(&mut Timeout::At(end)).map(|_| Woken::Notified),
+        None => wait(timeout),
     }
-    Ok(Woken::Notified)
 }

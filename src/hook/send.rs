@@ -12,8 +12,8 @@ use super::call::{Call, Outcome, counted, on_any_file};
 use super::files;
 use super::gate::is_open;
 use super::message::{Buffers, buffer, capped};
-use super::one_file::{OneFile, Purpose};
-use super::query;
+use super::one_file::OneFile;
+use super::query::{self, Purpose};
 use super::retry::retry;
 
 hooks! {

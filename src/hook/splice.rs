@@ -10,8 +10,8 @@ use super::call::{Call, Outcome, counted, enter, report};
 use super::fuse::with_fuse;
 use super::gate::is_open;
 use super::message::capped;
-use super::one_file::{OneFile, Purpose};
-use super::query::{self, Kind};
+use super::one_file::OneFile;
+use super::query::{self, Kind, Purpose};
 use super::retry::retry;
 use crate::sys::poll::Events;
 
@@ -74,9 +74,11 @@ fn forward_in(
         return counted(plain(len));
     }
 
-    let mut done = 0;
+    // Either may be closed during a wait for the other.
+    let identities = [from, to].map(query::identity);
+    let (has_same_files, mut done) = (|| [from, to].map(query::identity) == identities, 0);
     loop {
-        match move_some(call, &ends, || plain(len - done)) {
+        match move_some(call, &ends, &has_same_files, || plain(len - done)) {
             Ok(more @ 1..) => done += more,
             Err(errno) if done == 0 => return Err(errno),
             _ => return Ok(done),
@@ -97,7 +99,12 @@ struct End {
     blocks: bool,
 }
 
-fn move_some(call: Call<'_>, ends: &[End; 2], plain: impl Fn() -> isize) -> Outcome<usize> {
+fn move_some(
+    call: Call<'_>,
+    ends: &[End; 2],
+    has_same_files: &dyn Fn() -> bool,
+    plain: impl Fn() -> isize,
+) -> Outcome<usize> {
     let is_ready = |end: &End| query::is_ready(end.fd, end.purpose.interest());
     // The kernel looks at the pipe first.
     let [first, second] = if ends[1].kind == Kind::Pipe && ends[0].kind != Kind::Pipe {
@@ -121,6 +128,9 @@ fn move_some(call: Call<'_>, ends: &[End; 2], plain: impl Fn() -> isize) -> Outc
         let outcome = retry(&mut file, || {
             if !is_ready(waits_last) {
                 return Err(Errno::EAGAIN);
+            }
+            if !has_same_files() {
+                return Err(Errno::EBADF);
             }
             match with_fuse(|| Ok(counted(plain())))? {
                 Err(Errno::EINTR) if first.blocks && !is_ready(first) => Ok(None),

@@ -25,6 +25,15 @@ thread_local! {
     static THREAD_LIFE: Arc<()> = Arc::default();
 }
 
+/// Has `handler`, which must be async-signal-safe, called in the child of every later fork.
+pub(crate) fn in_each_child(once: &Once, handler: extern "C" fn()) {
+    once.call_once(|| {
+        // SAFETY: the handler is a safe function.
+        let code = unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+        assert!(code == 0, "out of memory for a fork handler");
+    });
+}
+
 /// Tells a process from its ancestors.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct Generation(u32);
@@ -36,11 +45,7 @@ impl Generation {
             SURVIVOR.store(THREAD_NUMBER.get(), Relaxed);
         }
         static HANDLER: Once = Once::new();
-        HANDLER.call_once(|| {
-            // SAFETY: the handler is async-signal-safe.
-            let code = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-            assert!(code == 0, "out of memory for a fork handler");
-        });
+        in_each_child(&HANDLER, in_child);
         Self(FORKS.load(Relaxed))
     }
 

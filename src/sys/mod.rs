@@ -1,5 +1,7 @@
 //! Safe wrappers for what the runtime needs from Linux. Nothing here knows of coroutines.
 
+#[cfg(feature = "hook")]
+pub(crate) mod closes;
 pub(crate) mod cpu;
 pub(crate) mod epoll;
 pub(crate) mod eventfd;

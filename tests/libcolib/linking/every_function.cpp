@@ -9,19 +9,19 @@ struct Count {
 };
 CO_ROUTINE_SPECIFIC(Count, count)
 
-#define NEED(function) (sink = reinterpret_cast<void (*)()>(function))
-static void (*volatile sink)();
+template <class Function>
+void need(Function*) {}
 
 int main() {
-  NEED(co_create), NEED(co_resume), NEED(co_yield_ct), NEED(co_release), NEED(co_reset);
-  NEED(co_self), NEED(co_poll), NEED(co_eventloop), NEED(co_setspecific), NEED(co_getspecific);
-  NEED(co_get_epoll_ct), NEED(co_enable_hook_sys), NEED(co_disable_hook_sys);
-  NEED(co_is_enable_sys_hook), NEED(co_cond_alloc), NEED(co_cond_free), NEED(co_cond_signal);
-  NEED(co_cond_broadcast), NEED(co_cond_timedwait), NEED(co_alloc_sharestack), NEED(co_accept);
-  NEED(co_set_env_list), NEED(co_log_err), NEED(co_free), NEED(GetCurrThreadCo);
-  NEED(co_init_curr_thread_env), NEED(co_get_curr_thread_env);
+  need(co_create), need(co_resume), need(co_yield_ct), need(co_release), need(co_reset);
+  need(co_self), need(co_poll), need(co_eventloop), need(co_setspecific), need(co_getspecific);
+  need(co_get_epoll_ct), need(co_enable_hook_sys), need(co_disable_hook_sys);
+  need(co_is_enable_sys_hook), need(co_cond_alloc), need(co_cond_free), need(co_cond_signal);
+  need(co_cond_broadcast), need(co_cond_timedwait), need(co_alloc_sharestack), need(co_accept);
+  need(co_set_env_list), need(co_log_err), need(co_free), need(GetCurrThreadCo);
+  need(co_init_curr_thread_env), need(co_get_curr_thread_env);
 #if __cplusplus < 202002L
-  NEED(co_yield);
+  need(co_yield);
 #endif
   clsCoMutex mutex;
   clsSmartLock lock(&mutex);

@@ -2,6 +2,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include <csignal>
+
 #include "../harness/descriptors.h"
 
 // A read that waited would get the byte.
@@ -111,4 +113,28 @@ CASE(busy_or_idle_socket_is_closed_under_its_reader) {
     put(heir.far, "not for the reader");
     MUST(close(p.far));
   }
+}
+
+// The usual way to stop a reader. The close takes the shutdown's event away again.
+CASE(socket_is_shut_down_and_closed_by_another_thread_or_a_handler) {
+  static int victim;
+  static const auto stop = [](int) { shutdown(victim, SHUT_RDWR), close(victim); };
+  signal(SIGUSR1, stop);
+  for (const auto have_it_stopped : {+[] { std::thread(stop, 0).join(); }, +[] { void(raise(SIGUSR1)); }}) {
+    victim = tcp_pair().near;
+    Task reader([] { get(victim); }), poller([] { poll_one(victim, POLLIN); });
+    have_it_stopped();
+  }
+}
+
+// Each wait is short, so none of them gives a reason to look at the flags again.
+CASE(busy_socket_turns_non_blocking_unseen_while_data_keeps_coming) {
+  const Pair p = busy(tcp_pair());
+  std::atomic<bool> has_failed{false};
+  Task writer([&] {
+    while (!has_failed) put(p.far, "x"), nap(10);
+  });
+  MUST(syscall(SYS_fcntl, p.near, F_SETFL, O_NONBLOCK));
+  while (get(p.near) != error_text(EAGAIN)) continue;
+  has_failed = true;
 }

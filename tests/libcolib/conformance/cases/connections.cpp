@@ -114,3 +114,15 @@ CASE(connections_over_ipv6) {
   const int refused = MUST(socket(AF_INET6, SOCK_STREAM, 0));
   EXPECT_ERRNO(connect_to(refused, bound_socket(AF_INET6, SOCK_STREAM)), ECONNREFUSED);
 }
+
+CASE(connect_of_a_datagram_socket_does_not_disturb_its_reader) {
+  const Pair p = udp_pair();
+  std::thread reader([&] {
+    for (int i = 0; i < 200; ++i) EXPECT_EQ(get(p.near), "x");
+  });
+  for (int i = 0; i < 200; ++i) {
+    put(p.far, "x");
+    for (int again = 0; again < 20; ++again) MUST(connect_to(p.near, p.far));
+  }
+  reader.join();
+}

@@ -74,6 +74,10 @@ CASE(file_terminal_has_a_timeout_of_its_own) {
   EXPECT_EQ(get(terminal_pair(0, 1).near), "");
   EXPECT_AT_LEAST(clock.ms(), 100 - kTickMs);
   expect_read_waits(terminal_pair(0, 30));
+  const Pair five_at_least = terminal_pair(5, 0);
+  put(five_at_least.far, "ab"), nap(10);
+  Task reader([&] { EXPECT_EQ(get(five_at_least.near), "abcde"); });
+  put(five_at_least.far, "cde");
 }
 
 // The eventfd polls as writable, since it could take a smaller value.

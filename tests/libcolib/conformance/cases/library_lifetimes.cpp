@@ -2,6 +2,9 @@
 #ifndef THREADS_ONLY
 #include <malloc.h>
 #include <netdb.h>
+#include <sys/time.h>
+
+#include <csignal>
 
 #include "../../../support/slow_resolver.h"
 #include "../harness/descriptors.h"
@@ -158,5 +161,13 @@ API_CASE(api_threads_come_and_go) {
     bytes = mallinfo2().uordblks;
   }
   EXPECT_BELOW(in_use[1], in_use[0] + 2048);
+}
+
+// As a profiler does.
+API_CASE(api_signal_handler_asks_who_is_running) {
+  signal(SIGALRM, [](int) { co_self() ? void(co_getspecific(0)) : _exit(3); });
+  const itimerval often{{0, 100}, {0, 100}};
+  MUST(setitimer(ITIMER_REAL, &often, nullptr));
+  for (Stopwatch clock; clock.ms() < 200;) co_release(start_plain([] { notes->number = 1; }));
 }
 #endif

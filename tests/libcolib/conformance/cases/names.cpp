@@ -1,5 +1,6 @@
 // Name resolution, with a resolver that answers only when another task tells it to.
 #include <arpa/inet.h>
+#include <malloc.h>
 #include <netdb.h>
 
 #include "../../../support/slow_resolver.h"
@@ -67,4 +68,18 @@ CASE(name_lookups_fail_as_they_would) {
   int why = 0;
   EXPECT_EQ(gethostbyname_r("localhost", &host, room, sizeof room, &found, &why), ERANGE);
   EXPECT_EQ(found == nullptr && why == NETDB_INTERNAL, true);
+}
+
+CASE(name_answer_outlives_another_functions_and_its_task) {
+  mallopt(M_PERTURB, 0xa5);
+  use_slow_resolver();
+  answer_slow_lookups(2);
+  const hostent* host = nullptr;
+  Task([&] {
+    host = gethostbyname("slow.test");
+    EXPECT_EQ(gethostbyaddr(host->h_addr_list[0], 4, AF_INET) != host, true);
+    EXPECT_EQ(std::string(gethostbyname2("localhost", AF_INET)->h_name), "localhost");
+  }).join();
+  nap(1);
+  expect_slow_host(host);
 }

@@ -138,7 +138,13 @@ CASE(receive_obeys_the_low_water_mark) {
 // The usual way to stop a thread that reads datagrams. A non-blocking read would say EAGAIN.
 CASE(receive_on_udp_ends_at_shutdown) {
   Pair p = udp_pair();
-  Task reader([&] { EXPECT_EQ(get(p.near), ""); });
+  Task reader([&] {
+    char data[8], control[64];
+    iovec part{data, sizeof data};
+    msghdr message{nullptr, 0, &part, 1, control, sizeof control, 0};
+    EXPECT_EQ(recvmsg(p.near, &message, 0), 0);
+    EXPECT_EQ(message.msg_controllen, 0);
+  });
   MUST(shutdown(p.near, SHUT_RD));
 }
 
@@ -175,4 +181,18 @@ CASE(receive_many_with_a_timeout) {
     EXPECT_EQ(limit.tv_nsec, 0);
   });
   nap(30), put(p.far, "x");
+}
+
+// Data and the end arrive while reads time out all the time. The end must not overtake the data.
+CASE(receive_sees_no_end_before_the_last_byte) {
+  const int listener = listening_socket();
+  for (int round = 0; round < 150; ++round) {
+    const Pair p = connected_pair(listener);
+    set_timeout(p.near, SO_RCVTIMEO, 1);
+    std::thread peer([&] { usleep(1000 + 13 * round), put(p.far, "x"), close(p.far); });
+    std::string result;
+    while ((result = get(p.near)) == error_text(EAGAIN)) continue;
+    EXPECT_EQ(result, "x");
+    peer.join(), close(p.near);
+  }
 }

@@ -60,11 +60,30 @@ CASE(send_after_a_reset) {
   reset(p.far);
 }
 
-CASE(send_ends_when_another_task_shuts_the_socket_down) {
-  Pair p = unix_pair();
-  fill(p.near);
-  Task writer([&] { EXPECT_ERRNO(write(p.near, "x", 1), EPIPE); });
-  MUST(shutdown(p.near, SHUT_WR));
+CASE(send_ends_when_either_end_is_shut_down) {
+  for (const bool is_own_end : {true, false}) {
+    Pair p = unix_pair();
+    fill(p.near);
+    Task writer([&] { EXPECT_ERRNO(write(p.near, "x", 1), EPIPE); });
+    MUST(is_own_end ? shutdown(p.near, SHUT_WR) : shutdown(p.far, SHUT_RD));
+  }
+}
+
+// The reader keeps up, so the writer may be anywhere in its call when the number changes hands.
+CASE(send_never_goes_on_with_the_next_owner_of_its_number) {
+  const std::string data = pattern(8 << 20);
+  for (int round = 0; round < 12; ++round) {
+    const Pair p = unix_pair(), heir = unix_pair();
+    std::atomic<bool> has_begun{false};
+    std::thread reader([&] {
+      while (get(p.far, 1 << 18) != "") has_begun = true;
+    });
+    Task writer([&] { send(p.near, data.data(), data.size(), 0); });
+    while (!has_begun) sched_yield();
+    MUST(dup2(heir.near, p.near));
+    writer.join(), reader.join();
+    EXPECT_EQ(poll_one(heir.far, POLLIN, 0), 0);
+  }
 }
 
 // The sender polls as writable, since it is the receiver that has no room.

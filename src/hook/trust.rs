@@ -1,0 +1,110 @@
+//! Waiting to read a busy socket without a system call.
+//!
+//! A wait that knows nothing takes three: for `O_NONBLOCK`, for the socket's timeout, and to
+//! register. After one short wait a socket is *trusted*. It is registered for edges, the answers are
+//! remembered until `changes` outdates them, and on TCP the read that would fail is saved too.
+//!
+//! Some changes no hook sees: a raw system call, another process that sets `O_NONBLOCK`. So the
+//! answers are asked for again when they are `LIFETIME` old, and a wait that long starts over.
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use super::call::{Call, Outcome, may_suspend};
+use super::changes;
+use super::query::{self, Purpose};
+use crate::coroutine::{Running, run_queue, with_running};
+use crate::event_loop::{Foreign, Memo, Settings, Woken, last_clock_reading};
+use crate::sys::closes;
+use crate::sys::poll::{Events, PollFd};
+use crate::time::{Moment, Timeout};
+
+const LIFETIME: Duration = Duration::from_millis(250);
+
+pub(super) struct Trust {
+    foreign: Foreign,
+    timeout: Option<Duration>,
+    /// Whether a short read proves the socket drained. `event_loop::source` says why that holds only
+    /// for plain reads of TCP.
+    drains: bool,
+}
+
+impl Trust {
+    #[inline(always)]
+    pub(super) fn recall(fd: RawFd, reads_plainly: bool) -> Option<Self> {
+        let foreign = Foreign::find(fd).filter(Foreign::reports_edges)?;
+        let Memo::Trusted(mut settings) = foreign.memo().get() else { return None };
+        if (settings.closes, settings.changes) != (closes::count(fd), changes::count())
+            || last_clock_reading() > settings.good_until
+        {
+            settings = renew(&foreign, fd)?;
+        }
+        Some(Self { foreign, timeout: settings.timeout, drains: settings.is_tcp && reads_plainly })
+    }
+
+    #[inline(always)]
+    pub(super) fn note_short_read(&self) {
+        if self.drains {
+            self.foreign.note_drained();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_drained(&self) -> bool {
+        self.drains && self.foreign.is_drained() && may_suspend()
+    }
+
+    /// Waits a while for input to a socket that has none. Returns when the wait began, unless it
+    /// ended before the loop read the clock.
+    #[inline(always)]
+    pub(super) fn wait(&self, call: Call<'_>, fd: RawFd) -> Outcome<Option<Moment>> {
+        let longest = self.timeout.map_or(LIFETIME, |limit| limit.min(LIFETIME));
+        let (foreign, mut timeout) = (&self.foreign, Timeout::After(longest));
+        let (file, closes) = (foreign.file(), closes::count(fd));
+        foreign.note_drained();
+        with_running(|running| running.map(Running::note_depth));
+        let entries = [PollFd::from_raw(fd, Events::IN)];
+        if call.wait(foreign.place(Events::IN), &entries, &mut timeout)? == Woken::TimedOut {
+            foreign.memo().take();
+        }
+        run_queue::prefetch_next();
+        if closes::count(fd) != closes && !foreign.still_has(file, fd) {
+            return Err(Errno::EBADF);
+        }
+        Ok(if let Timeout::At(end) = timeout { Some(end.minus(longest)) } else { None })
+    }
+}
+
+/// What to remember of `fd`, if its last wait to read was short and it is a blocking socket.
+pub(super) fn earn(fd: RawFd) -> Option<Settings> {
+    Foreign::find(fd).filter(|foreign| !matches!(foreign.memo().take(), Memo::Nothing))?;
+    let is_tcp = query::number(fd, libc::SO_PROTOCOL)? == libc::IPPROTO_TCP && query::is_stream(fd);
+    ask(fd, is_tcp)
+}
+
+/// Notes how a wait to read went that did not rely on trust.
+pub(super) fn judge(foreign: &Foreign, start: Moment) {
+    foreign.memo().update(|memo| match memo {
+        _ if last_clock_reading() > start.plus(LIFETIME) => Memo::Nothing,
+        Memo::Nothing => Memo::Brisk,
+        memo => memo,
+    });
+}
+
+/// Unless the socket has been closed, its registration holds.
+#[cold]
+fn renew(foreign: &Foreign, fd: RawFd) -> Option<Settings> {
+    let Memo::Trusted(old) = foreign.memo().take() else { return None };
+    let settings = (old.closes == closes::count(fd)).then(|| ask(fd, old.is_tcp))??;
+    foreign.memo().set(Memo::Trusted(settings));
+    Some(settings)
+}
+
+fn ask(fd: RawFd, is_tcp: bool) -> Option<Settings> {
+    let (closes, changes) = (closes::count(fd), changes::count());
+    let good_until = last_clock_reading().plus(LIFETIME);
+    let timeout = changes::time_limit(fd, Purpose::Read);
+    query::is_blocking(fd).then_some(Settings { closes, changes, good_until, timeout, is_tcp })
+}

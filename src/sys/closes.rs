@@ -1,0 +1,155 @@
+//! Telling a loop that a descriptor which it waits on has been closed. The kernel does not: closing
+//! drops the registration, and with it an event that has not been collected.
+//!
+//! A loop *marks* each number that it registers. Whoever closes a marked number counts that, and if
+//! it cannot wake the waiters itself, logs the number and rings a bell that every loop hears. That
+//! side is async-signal-safe.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Once;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
+
+use super::eventfd::EventFd;
+use super::fork::in_each_child;
+
+struct Number {
+    closes: AtomicU32,
+    /// Zero, the number of the one thread that has marked it, or `SEVERAL`.
+    marks: AtomicU32,
+}
+
+const SEVERAL: u32 = u32::MAX;
+/// The usual limit on descriptors. Those above it share one entry, whose marks are never cleared.
+const SHARED: usize = 1 << 20;
+const LOG_LEN: u32 = 256;
+
+/// Only the pages that are used take memory.
+static NUMBERS: [Number; SHARED + 1] =
+    [const { Number { closes: AtomicU32::new(0), marks: AtomicU32::new(0) } }; SHARED + 1];
+/// Each entry has its serial number, counted from one, above the descriptor.
+static LOG: [AtomicU64; LOG_LEN as usize] = [const { AtomicU64::new(0) }; LOG_LEN as usize];
+static LOGGED: AtomicU32 = AtomicU32::new(0);
+/// An eventfd that is never closed, or -1.
+static BELL: AtomicI32 = AtomicI32::new(-1);
+
+thread_local! {
+    /// Zero until the thread marks something.
+    static THREAD: Cell<u32> = const { Cell::new(0) };
+}
+
+#[inline(always)]
+fn number(fd: RawFd) -> &'static Number {
+    &NUMBERS[SHARED.min(fd as usize)]
+}
+
+/// Has each close of `fd` counted, and this thread's loop told of the next.
+pub(crate) fn mark(fd: RawFd) {
+    static THREADS: AtomicU32 = AtomicU32::new(0);
+    if THREAD.get() == 0 {
+        THREAD.set(THREADS.fetch_add(1, Relaxed) % (SEVERAL - 1) + 1);
+    }
+    let with_ours = |marks| match marks {
+        0 => Some(THREAD.get()),
+        _ => (marks != THREAD.get() && marks != SEVERAL).then_some(SEVERAL),
+    };
+    _ = number(fd).marks.fetch_update(AcqRel, Acquire, with_ours);
+}
+
+#[inline(always)]
+pub(crate) fn is_marked(fd: RawFd) -> bool {
+    number(fd).marks.load(Acquire) != 0
+}
+
+pub(crate) fn is_marked_elsewhere(fd: RawFd) -> bool {
+    ![0, THREAD.get()].contains(&number(fd).marks.load(Acquire))
+}
+
+/// It changes when `fd` is closed after it has been marked.
+#[inline(always)]
+pub(crate) fn count(fd: RawFd) -> u32 {
+    number(fd).closes.load(Acquire)
+}
+
+/// Comes before the close, since the number may be reused at once.
+pub(crate) fn note(fd: RawFd) {
+    if (fd as usize) < SHARED {
+        number(fd).marks.store(0, Release);
+    }
+    number(fd).closes.fetch_add(1, Release);
+}
+
+/// Has every loop wake those who wait on `fd`.
+pub(crate) fn announce(fd: RawFd) {
+    let serial = LOGGED.fetch_add(1, AcqRel).wrapping_add(1);
+    LOG[(serial % LOG_LEN) as usize].store(u64::from(serial) << 32 | u64::from(fd as u32), Release);
+    if let bell @ 0.. = BELL.load(Acquire) {
+        // SAFETY: it is never closed.
+        _ = rustix::io::write(unsafe { BorrowedFd::borrow_raw(bell) }, &1_u64.to_ne_bytes());
+    }
+}
+
+/// It has an edge after each announcement. The first call in a process opens it.
+pub(crate) fn bell() -> io::Result<BorrowedFd<'static>> {
+    static FORK_HANDLER: Once = Once::new();
+    // A child may close all its descriptors, and open others under their numbers.
+    extern "C" fn forget_bell() {
+        BELL.store(-1, Relaxed);
+    }
+    in_each_child(&FORK_HANDLER, forget_bell);
+    if BELL.load(Acquire) < 0 {
+        let new = EventFd::new()?;
+        if BELL.compare_exchange(-1, new.as_fd().as_raw_fd(), AcqRel, Acquire).is_ok() {
+            std::mem::forget(new);
+        }
+    }
+    // SAFETY: it is never closed.
+    Ok(unsafe { BorrowedFd::borrow_raw(BELL.load(Acquire)) })
+}
+
+/// How far one loop has read the log.
+pub(crate) struct Reader(Cell<u32>);
+
+impl Reader {
+    pub(crate) fn new() -> Self {
+        Self(Cell::new(LOGGED.load(Acquire)))
+    }
+
+    /// Calls `wake` with each number that has been announced, or with `None` if some are lost.
+    pub(crate) fn read(&self, mut wake: impl FnMut(Option<RawFd>)) {
+        loop {
+            let next = self.0.get().wrapping_add(1);
+            let entry = LOG[(next % LOG_LEN) as usize].load(Acquire);
+            if (entry >> 32) as u32 == next {
+                wake(Some(entry as RawFd));
+                self.0.set(next);
+            } else if LOGGED.load(Acquire).wrapping_sub(self.0.get()) > LOG_LEN {
+                self.0.set(LOGGED.load(Acquire));
+                wake(None);
+            } else {
+                // If it is still being written, the bell follows.
+                return;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_gets_each_number_or_hears_that_it_has_missed_some() {
+        let (reader, mut heard) = (Reader::new(), Vec::new());
+        [7, 9].into_iter().for_each(announce);
+        reader.read(|fd| heard.push(fd));
+        (0..=LOG_LEN as RawFd).for_each(announce);
+        reader.read(|fd| heard.push(fd));
+        announce(3);
+        reader.read(|fd| heard.push(fd));
+        assert_eq!(heard, [Some(7), Some(9), None, Some(3)]);
+    }
+}
