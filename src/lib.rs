@@ -121,3 +121,7 @@ struct CancellationPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/servers.md")]
 struct ServersPage;
+
+#[cfg(all(doctest, feature = "hook"))]
+#[doc = include_str!("../docs/hooks.md")]
+struct HooksPage;

@@ -5,8 +5,9 @@ use std::io;
 use std::os::fd::RawFd;
 
 use super::memo::Memo;
-use super::scheduler::{Armed, SharedDescriptor, with_scheduler};
+use super::scheduler::{Armed, SharedDescriptor, open_poller, with_scheduler};
 use crate::coroutine::Place;
+use crate::sys::closes;
 use crate::sys::epoll::{Registered, Trigger};
 use crate::sys::poll::{Events, PollFd};
 use crate::time::Moment;
@@ -24,6 +25,7 @@ impl Foreign {
     /// Asks for an event when `entry` is met, or at once if it is already. `None` for a file whose
     /// state never changes.
     pub(crate) fn register(entry: PollFd, trigger: Trigger) -> io::Result<Option<Self>> {
+        watch_for_close(entry.fd)?;
         let Some(Armed { descriptor, .. }) = Armed::with_trigger(&entry, trigger)? else {
             return Ok(None);
         };
@@ -97,6 +99,15 @@ impl Foreign {
             self.0.expected.set(Registered::NewFile);
         }
     }
+}
+
+/// Has those who wait on `fd` woken when it is next closed through the C library.
+pub(crate) fn watch_for_close(fd: RawFd) -> io::Result<()> {
+    if !with_scheduler(|it| it.reactor.is_open_and(|poller| poller.closes.get().is_some())) {
+        open_poller()?.listen_for_closes()?;
+    }
+    closes::mark(fd);
+    Ok(())
 }
 
 /// A moment that has passed, and while the loop turns, not long ago.

@@ -48,7 +48,7 @@ pub(crate) use self::yielding::spend_later;
 pub use self::yielding::yield_now;
 #[cfg(feature = "hook")]
 pub(crate) use self::{
-    foreign::{Foreign, last_clock_reading},
+    foreign::{Foreign, last_clock_reading, watch_for_close},
     memo::{Memo, Settings},
     poll::{poll_blocking, wait_for_event},
     yielding::{is_time_to_yield, spend},

@@ -113,8 +113,6 @@ impl Armed {
 
     pub(super) fn with_trigger(entry: &PollFd, trigger: Trigger) -> io::Result<Option<Self>> {
         let interest = entry.events & Events::all() | Events::ALWAYS_REPORTED;
-        #[cfg(feature = "hook")]
-        crate::sys::closes::mark(entry.fd);
         match with_open_scheduler(|scheduler| scheduler.reactor.arm(entry.fd, interest, trigger)) {
             Ok(descriptor) => Ok(Some(Self { descriptor, interest })),
             Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),

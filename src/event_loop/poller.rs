@@ -23,8 +23,9 @@ pub(super) struct Poller {
     pub(super) epoll: Epoll,
     pub(super) doorbell: Arc<Doorbell<EventFd>>,
     pub(super) mail: Mail,
+    /// From the first wait of a hook.
     #[cfg(feature = "hook")]
-    pub(super) closes: closes::Reader,
+    pub(super) closes: std::cell::OnceCell<closes::Reader>,
     generation: Cell<Generation>,
 }
 
@@ -32,7 +33,7 @@ impl Poller {
     /// Both descriptors are opened at once, so that a loop which runs can always be reached.
     pub(super) fn new() -> io::Result<Self> {
         let (epoll, bell) = (Epoll::new()?, EventFd::new()?);
-        listen(&epoll, &bell)?;
+        epoll.wake_on_edges_of(bell.as_fd())?;
         let doorbell = Arc::new(Doorbell::new(bell));
         let mail = Mail::new(Arc::clone(&doorbell));
         Ok(Self {
@@ -40,9 +41,18 @@ impl Poller {
             doorbell,
             mail,
             #[cfg(feature = "hook")]
-            closes: closes::Reader::new(),
+            closes: Default::default(),
             generation: Cell::new(Generation::current()),
         })
+    }
+
+    #[cfg(feature = "hook")]
+    pub(super) fn listen_for_closes(&self) -> io::Result<()> {
+        if self.closes.get().is_none() {
+            self.epoll.wake_on_edges_of(closes::bell()?)?;
+            self.closes.get_or_init(closes::Reader::new);
+        }
+        Ok(())
     }
 
     /// Whether its files are shared with the process that this one was forked from.
@@ -55,17 +65,15 @@ impl Poller {
     pub(super) fn renew(&self) -> io::Result<()> {
         self.epoll.renew()?;
         self.doorbell.bell.renew()?;
-        listen(&self.epoll, &self.doorbell.bell)?;
+        self.epoll.wake_on_edges_of(self.doorbell.bell.as_fd())?;
+        #[cfg(feature = "hook")]
+        if self.closes.get().is_some() {
+            self.epoll.wake_on_edges_of(closes::bell()?)?;
+        }
         self.generation.set(Generation::current());
         // It may have been rung to no effect, and the mail has to find out about the fork.
         self.doorbell.ring();
         self.doorbell.bell.sound();
         Ok(())
     }
-}
-
-fn listen(epoll: &Epoll, doorbell: &EventFd) -> io::Result<()> {
-    #[cfg(feature = "hook")]
-    epoll.wake_on_edges_of(closes::bell()?)?;
-    epoll.wake_on_edges_of(doorbell.as_fd())
 }

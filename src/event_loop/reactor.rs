@@ -188,10 +188,10 @@ impl<W: Watcher> Reactor<W> {
             }
         }
         #[cfg(feature = "hook")]
-        poller.closes.read(|fd| {
+        for fd in poller.closes.get().into_iter().flatten() {
             let closed = fd.map_or(Some(&table[..]), |fd| table.get(fd as usize..=fd as usize));
             closed.into_iter().flatten().flatten().for_each(|it| it.waiters.notify_all());
-        });
+        }
         if is_next_to_run {
             run_queue::prefetch_stack_tops(count);
         }

@@ -15,7 +15,7 @@ use super::query;
 use crate::coroutine::{Panic, Queues, Reason, Running, is_release, with_running};
 use crate::event_loop::{
     Cost, Cut, Site, Woken, begin_operation, is_time_to_yield, poll_blocking, spend,
-    wait_for_event, wait_or_abandon,
+    wait_for_event, wait_or_abandon, watch_for_close,
 };
 use crate::sys::poll::PollFd;
 use crate::sys::{fault, limits};
@@ -118,6 +118,8 @@ impl Call<'_> {
     }
 
     pub(super) fn wait_for_any(self, entries: &[PollFd], timeout: &mut Timeout) -> Outcome<Woken> {
+        let mut open = entries.iter().filter(|entry| entry.fd >= 0);
+        open.try_for_each(|entry| watch_for_close(entry.fd)).map_err(errno_of)?;
         wait_for_event(entries, timeout, Site::here(Reason::Descriptor))
             .map_err(errno_of)?
             .or_else(|cut| self.after_cut(cut, entries, timeout))

@@ -1,7 +1,7 @@
 //! Telling a loop that a descriptor which it waits on has been closed. The kernel does not: closing
 //! drops the registration, and with it an event that has not been collected.
 //!
-//! A loop *marks* each number that it registers. Whoever closes a marked number counts that, and if
+//! A hook *marks* each number that it waits on. Whoever closes a marked number counts that, and if
 //! it cannot wake the waiters itself, logs the number and rings a bell that every loop hears. That
 //! side is async-signal-safe.
 #![allow(unsafe_code)]
@@ -117,23 +117,25 @@ impl Reader {
     pub(crate) fn new() -> Self {
         Self(Cell::new(LOGGED.load(Acquire)))
     }
+}
 
-    /// Calls `wake` with each number that has been announced, or with `None` if some are lost.
-    pub(crate) fn read(&self, mut wake: impl FnMut(Option<RawFd>)) {
-        loop {
-            let next = self.0.get().wrapping_add(1);
-            let entry = LOG[(next % LOG_LEN) as usize].load(Acquire);
-            if (entry >> 32) as u32 == next {
-                wake(Some(entry as RawFd));
-                self.0.set(next);
-            } else if LOGGED.load(Acquire).wrapping_sub(self.0.get()) > LOG_LEN {
-                self.0.set(LOGGED.load(Acquire));
-                wake(None);
-            } else {
-                // If it is still being written, the bell follows.
-                return;
-            }
+/// Each number that has been announced since the last time, or `None` where some are lost.
+impl Iterator for &Reader {
+    type Item = Option<RawFd>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (next, logged) = (self.0.get().wrapping_add(1), LOGGED.load(Acquire));
+        if logged.wrapping_sub(self.0.get()) > LOG_LEN {
+            self.0.set(logged);
+            return Some(None);
         }
+        // If it is still being written, or has just been overwritten, the bell follows.
+        let entry = LOG[(next % LOG_LEN) as usize].load(Acquire);
+        ((entry >> 32) as u32 == next).then(|| {
+            self.0.set(next);
+            Some(entry as RawFd)
+        })
     }
 }
 
@@ -145,11 +147,11 @@ mod tests {
     fn a_reader_gets_each_number_or_hears_that_it_has_missed_some() {
         let (reader, mut heard) = (Reader::new(), Vec::new());
         [7, 9].into_iter().for_each(announce);
-        reader.read(|fd| heard.push(fd));
+        heard.extend(&reader);
         (0..=LOG_LEN as RawFd).for_each(announce);
-        reader.read(|fd| heard.push(fd));
+        heard.extend(&reader);
         announce(3);
-        reader.read(|fd| heard.push(fd));
+        heard.extend(&reader);
         assert_eq!(heard, [Some(7), Some(9), None, Some(3)]);
     }
 }
