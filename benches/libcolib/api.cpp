@@ -182,7 +182,7 @@ double hook_overhead(const char* name, Arguments... arguments) {
     void* const libc = dlopen("libc.so.6", RTLD_NOW);
     for (int round = 0; round < 501; ++round) differences.push_back(time(RTLD_DEFAULT) - time(libc));
   };
-  start([](void*) -> void* { return measure(), nullptr; });
+  start([](void*) -> void* { return co_enable_hook_sys(), co_disable_hook_sys(), measure(), nullptr; });
   std::sort(differences.begin(), differences.end());
   return differences[differences.size() / 2];
 }

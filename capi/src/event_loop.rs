@@ -2,12 +2,9 @@
 
 use std::ffi::{c_int, c_void};
 use std::ops::ControlFlow;
-use std::slice;
-use std::time::Duration;
 
-use coloop::PollFd;
 use coloop::hook::from_c;
-use libc::{EINVAL, nfds_t};
+use libc::{EINVAL, nfds_t, pollfd};
 
 use crate::mistake::{call_program, fail, refuse};
 use crate::one_thread::this_thread;
@@ -20,8 +17,8 @@ export! {
     fn() -> () { _ = coloop::EventLoop::current().map_err(|error| fail("co_init_curr_thread_env", error)) }
 
     ["co_poll", "_Z7co_pollP11stCoEpoll_tP6pollfdmi"]
-    fn(context: usize, fds: *mut PollFd, count: nfds_t, millis: c_int) -> c_int {
-        poll(context, fds, count as usize, millis).unwrap_or(-1)
+    fn(context: usize, fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_int {
+        poll(context, fds, count, millis)
     }
 
     ["co_eventloop", "_Z12co_eventloopP11stCoEpoll_tPFiPvES1_"]
@@ -41,30 +38,29 @@ fn check(function: &str, context: usize) -> Result<(), c_int> {
     }
 }
 
+/// The hook of `poll`, whether or not the caller has hooks on.
+///
 /// # Safety
 ///
-/// `fds` must be null, or hold `count` entries.
-unsafe fn poll(
-    context: usize,
-    fds: *mut PollFd,
-    count: usize,
-    millis: c_int,
-) -> Result<c_int, c_int> {
-    check("co_poll", context)?;
-    let fds = match count {
-        0 => &mut [],
-        _ if fds.is_null() => return Err(refuse("co_poll", libc::EFAULT, "the array is null")),
-        _ if count > c_int::MAX as usize => {
-            return Err(refuse("co_poll", EINVAL, "the count is absurd"));
-        }
-        // SAFETY: the caller's promise.
-        _ => unsafe { slice::from_raw_parts_mut(fds, count) },
-    };
-    let timeout = millis.try_into().ok().map(Duration::from_millis);
-    match from_c(|| coloop::co_poll(fds, timeout)) {
-        Ok(ready) => ready.map(|count| count as c_int).map_err(|error| fail("co_poll", error)),
-        Err(_) => Err(refuse("co_poll", libc::EPERM, "the caller is not on its coroutine's stack")),
+/// As for `poll`.
+unsafe fn poll(context: usize, fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_int {
+    if check("co_poll", context).is_err() {
+        return -1;
     }
+    if fds.is_null() && count > 0 {
+        refuse("co_poll", libc::EFAULT, "the array is null");
+        return -1;
+    }
+    let has_hooks = coloop::co_is_enable_sys_hook();
+    // SAFETY: the caller's promise, and it has asked to be suspended.
+    let ready = unsafe {
+        coloop::co_enable_hook_sys();
+        libc::poll(fds, count, millis)
+    };
+    if !has_hooks {
+        coloop::co_disable_hook_sys();
+    }
+    ready
 }
 
 /// # Safety

@@ -101,7 +101,7 @@ impl Drop for Released {
 
 #[inline(always)]
 pub(crate) fn is_in_coroutine() -> bool {
-    !tag().is_null()
+    coloop::co_self().is_some()
 }
 
 /// `None` on the thread's own stack. Async-signal-safe.

@@ -1,4 +1,4 @@
-//! What hooks remember of a descriptor between two reads. The loop only keeps it, in memory that it
+//! What hooks remember of a descriptor between two waits for input. The loop only keeps it, in memory that it
 //! has fetched anyway.
 
 use std::time::Duration;
@@ -11,7 +11,9 @@ pub(crate) enum Memo {
     Nothing,
     /// The last wait to read was short.
     Brisk,
-    /// It is a blocking socket.
+    /// It was registered for edges at this count of closes.
+    Watched(u32),
+    /// Likewise, and it is a blocking socket.
     Trusted(Settings),
 }
 

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | ours | once, edge-triggered | a wait then costs no system call |
 //! | anyone else's | at each wait, one-shot | it may have been closed and its number reused |
-//! | read again and again through hooks | once, edge-triggered | the hooks see it being closed |
+//! | waited on again and again by hooks | once, edge-triggered | the hooks see it being closed |
 //!
 //! Ours is registered for output only from its first wait to write. Unix and UDP sockets would
 //! otherwise report an edge for each message that they have sent.

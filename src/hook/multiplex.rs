@@ -13,9 +13,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::call::{Call, Outcome, enter, report};
 use super::gate::is_open;
-use super::query;
 use super::retry::{Obstacle, pause_within, retry};
 use super::sleep::duration_of;
+use super::{query, trust};
 use crate::event_loop::{Woken, poll_blocking};
 use crate::sys::poll::{Events, PollFd};
 use crate::time::{Moment, Timeout};
@@ -138,7 +138,12 @@ impl<F: FnOnce() -> Vec<PollFd>> Obstacle for Set<'_, F> {
                 self.signals.iter().map(|it| PollFd::from_raw(it.as_raw_fd(), Events::IN));
             self.entries.extend(signals);
         }
-        self.call.wait_for_any(&self.entries, &mut self.timeout)
+        match self.entries[..] {
+            [entry] if self.signals.is_none() && trust::is_for_input(entry) => {
+                trust::wait_for_input(self.call, entry, &mut self.timeout)
+            }
+            _ => self.call.wait_for_any(&self.entries, &mut self.timeout),
+        }
     }
 
     fn pause_if_ready(&mut self, pause: Duration) -> Option<Outcome<Woken>> {

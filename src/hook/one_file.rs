@@ -90,11 +90,9 @@ impl<'a> OneFile<'a> {
     fn register_and_wait(&mut self) -> Outcome<Woken> {
         let (fd, entry) = (self.fd, PollFd::from_raw(self.fd, self.purpose.interest()));
         let may_trust = matches!(self.limit, Limit::Unknown) && self.purpose == Purpose::Read;
+        let mut timeout = self.timeout()?;
         let settings = may_trust.then(|| trust::earn(fd)).flatten();
-        let (mut timeout, trigger) = match settings {
-            Some(settings) => (settings.timeout.into(), Trigger::Edge),
-            None => (self.timeout()?, Trigger::Once),
-        };
+        let trigger = if settings.is_some() { Trigger::Edge } else { Trigger::Once };
         let Some(foreign) = Foreign::register(entry, trigger).map_err(errno_of)? else {
             return self.pause(Duration::from_millis(1));
         };
@@ -111,7 +109,7 @@ impl<'a> OneFile<'a> {
             return Err(Errno::EBADF);
         }
         if may_trust {
-            trust::judge(&foreign, start);
+            trust::judge(&foreign, start, woken);
         }
         Ok(woken)
     }

@@ -1,4 +1,4 @@
-//! Waiting to read a busy socket without a system call.
+//! Waiting for input to a busy descriptor without a system call.
 //!
 //! A wait that knows nothing takes three: for `O_NONBLOCK`, for the socket's timeout, and to
 //! register. After one short wait a socket is *trusted*. It is registered for edges, the answers are
@@ -15,9 +15,11 @@ use nix::errno::Errno;
 use super::call::{Call, Outcome, may_suspend};
 use super::changes;
 use super::query::{self, Purpose};
+use super::retry::wait_within;
 use crate::coroutine::{Running, run_queue, with_running};
 use crate::event_loop::{Foreign, Memo, Settings, Woken, last_clock_reading};
 use crate::sys::closes;
+use crate::sys::epoll::Trigger;
 use crate::sys::poll::{Events, PollFd};
 use crate::time::{Moment, Timeout};
 
@@ -79,15 +81,56 @@ impl Trust {
 
 /// What to remember of `fd`, if its last wait to read was short and it is a blocking socket.
 pub(super) fn earn(fd: RawFd) -> Option<Settings> {
-    Foreign::find(fd).filter(|foreign| !matches!(foreign.memo().take(), Memo::Nothing))?;
+    Foreign::find(fd).filter(|foreign| !matches!(foreign.memo().get(), Memo::Nothing))?;
     let is_tcp = query::number(fd, libc::SO_PROTOCOL)? == libc::IPPROTO_TCP && query::is_stream(fd);
     ask(fd, is_tcp)
 }
 
-/// Notes how a wait to read went that did not rely on trust.
-pub(super) fn judge(foreign: &Foreign, start: Moment) {
+/// Whether `entry` waits for nothing that a registration for edges leaves out.
+pub(super) fn is_for_input(entry: PollFd) -> bool {
+    let covered = Events::IN | Events::PRI | Events::RDHUP | Events::ALWAYS_REPORTED;
+    entry.fd >= 0 && entry.events.contains(Events::IN) && covered.contains(entry.events)
+}
+
+/// The wait of a `poll` of one such entry, which has just found nothing. It needs no answers, so any
+/// kind of file can earn this much trust.
+pub(super) fn wait_for_input(
+    call: Call<'_>,
+    entry: PollFd,
+    timeout: &mut Timeout,
+) -> Outcome<Woken> {
+    let known = Foreign::find(entry.fd);
+    let memo = known.as_ref().map_or(Memo::Nothing, |foreign| foreign.memo().get());
+    let is_current = matches!(memo, Memo::Watched(closes) | Memo::Trusted(Settings { closes, .. })
+        if closes == closes::count(entry.fd));
+    let (foreign, longest) = match known.filter(|foreign| is_current && foreign.reports_edges()) {
+        Some(foreign) => (foreign, Some(LIFETIME)),
+        None => {
+            let trigger = if matches!(memo, Memo::Nothing) { Trigger::Once } else { Trigger::Edge };
+            // The general wait knows what to do about an error, or a file that is always ready.
+            let Ok(Some(foreign)) = Foreign::register(entry, trigger) else {
+                return call.wait_for_any(&[entry], timeout);
+            };
+            if foreign.reports_edges() {
+                foreign.memo().set(Memo::Watched(closes::count(entry.fd)));
+            }
+            (foreign, None)
+        }
+    };
+    foreign.note_drained();
+    let start = last_clock_reading();
+    let woken =
+        wait_within(longest, timeout, |it| call.wait(foreign.place(entry.events), &[entry], it))?;
+    judge(&foreign, start, woken);
+    Ok(woken)
+}
+
+/// Notes how a wait for input went.
+pub(super) fn judge(foreign: &Foreign, start: Moment, woken: Woken) {
     foreign.memo().update(|memo| match memo {
-        _ if last_clock_reading() > start.plus(LIFETIME) => Memo::Nothing,
+        _ if woken == Woken::TimedOut || last_clock_reading() >= start.plus(LIFETIME) => {
+            Memo::Nothing
+        }
         Memo::Nothing => Memo::Brisk,
         memo => memo,
     });

@@ -138,3 +138,32 @@ CASE(busy_socket_turns_non_blocking_unseen_while_data_keeps_coming) {
   while (get(p.near) != error_text(EAGAIN)) continue;
   has_failed = true;
 }
+
+inline void expect_poll_wakes(Pair p) {
+  Task waiter([&] { EXPECT_EQ(poll_one(p.near, POLLIN), POLLIN); });
+  put(p.far, "ab");
+  waiter.join();
+  // What is left unread keeps it ready, although nothing new comes.
+  for (const char* byte : {"a", "b"}) {
+    EXPECT_EQ(poll_one(p.near, POLLIN), POLLIN);
+    EXPECT_EQ(get(p.near, 1), byte);
+  }
+}
+
+CASE(busy_descriptor_is_polled_read_and_replaced) {
+  for (const Pair p : {tcp_pair(), pipe_pair()}) {
+    const auto poll_often = [&](int far) {
+      for (int i = 0; i < 4; ++i) expect_poll_wakes({p.near, far});
+    };
+    poll_often(p.far), busy(p), poll_often(p.far);
+    EXPECT_EQ(poll_one(p.near, POLLIN, 5), 0);
+    poll_often(p.far);
+    const Pair seen = socket_pair(), unseen = socket_pair();
+    MUST(dup2(seen.near, p.near));
+    poll_often(seen.far);
+    MUST(syscall(SYS_dup3, unseen.near, p.near, 0));
+    poll_often(unseen.far);
+    Task waiter([&] { EXPECT_EQ(poll_one(p.near, POLLIN | POLLRDHUP), POLLIN | POLLRDHUP); });
+    MUST(shutdown(unseen.far, SHUT_WR));
+  }
+}
