@@ -7,28 +7,31 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::support::programs::*;
+use crate::support::resolver;
 use crate::{LIBRARY, link_to_libcolib, symbols};
 
 /// These make the compiler call other functions of the C library.
 const FORTIFIED: [&str; 4] =
     ["-O1", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2", "-D_FILE_OFFSET_BITS=64"];
 
-static RESOLVER: LazyLock<PathBuf> = LazyLock::new(|| slow_resolver("conformance"));
+static RESOLVER: LazyLock<PathBuf> = LazyLock::new(resolver::build);
+static RIVAL: LazyLock<PathBuf> =
+    LazyLock::new(|| shared_library("tests/libcolib/conformance/rival.c", built("librival.so")));
 static PLAIN_SUITE: LazyLock<PathBuf> = LazyLock::new(|| build("plain", &[]));
 static FORTIFIED_SUITE: LazyLock<PathBuf> = LazyLock::new(|| build("fortified", &FORTIFIED));
 
 /// As one unit, since each file would take seconds to read the same headers.
 fn build(name: &str, flags: &[&str]) -> PathBuf {
-    let (folder, suite) = (in_project("tests/libcolib/conformance"), RESOLVER.with_file_name(name));
+    let (folder, suite) = (in_project("tests/libcolib/conformance"), built(name));
     let mut command = compiler("c++", &suite);
     let cases = fs::read_dir(folder.join("cases")).unwrap().map(|it| it.unwrap().path());
     for case in BTreeSet::from_iter(cases) {
         command.arg("-include").arg(case);
     }
     command.arg("-std=c++17").args(flags).arg(folder.join("runner.cpp")).arg(&*RESOLVER);
-    command.arg("-Wl,-rpath,$ORIGIN");
+    command.arg("-Wl,-rpath,$ORIGIN").arg("-Wl,--no-as-needed");
     if !flags.contains(&"-DTHREADS_ONLY") {
-        link_to_libcolib(&mut command);
+        link_to_libcolib(&mut command).arg(&*RIVAL);
     }
     stdout_of(&mut command);
     suite

@@ -61,13 +61,12 @@ fn the_headers_ask_for_libcos_names_in_any_version_of_cxx() {
 
 #[test]
 fn either_library_hooks_another_librarys_calls_from_before_main_to_after_it() {
-    let client = built("libclient.so");
-    stdout_of(compiler("cc", &client).args(["-shared", "-fPIC"]).arg(source("client_library.c")));
+    let client = shared_library("tests/libcolib/linking/client_library.c", built("libclient.so"));
     for file in ["libcolib.so", "libcolib.a"] {
         let program = built(&format!("with_{file}.out"));
         let mut cc = compiler("cc", &program);
         cc.arg(source("uses_client_library.c")).arg(LIBRARY.join(file)).arg(&client);
-        stdout_of(cc.args(["-ldl", "-lrt", "-lm"]));
+        stdout_of(cc.args(["-ldl", "-lrt", "-lm", "-Wl,-rpath,$ORIGIN"]));
         assert_eq!(stdout_of(&mut Command::new(program)), "y!\n", "{file}");
     }
 }

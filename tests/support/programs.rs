@@ -9,10 +9,11 @@ pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// A place for something that a test builds.
+/// A place for something that this test program builds.
 pub fn built(name: &str) -> PathBuf {
     let profile = if cfg!(debug_assertions) { "debug" } else { "optimised" };
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(profile);
+    let folder =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(profile).join(env!("CARGO_CRATE_NAME"));
     std::fs::create_dir_all(&folder).unwrap();
     folder.join(name)
 }
@@ -56,14 +57,9 @@ pub fn compiler(name: &str, output: &Path) -> Command {
     command
 }
 
-/// Builds `slow_resolver.c` for the test program `user`, and returns the library.
-pub fn slow_resolver(user: &str) -> PathBuf {
-    let library = built(user).join("libnss_slow.so.2");
-    std::fs::create_dir_all(built(user)).unwrap();
-    stdout_of(
-        compiler("cc", &library)
-            .args(["-shared", "-fPIC", "-Wl,-soname,libnss_slow.so.2"])
-            .arg(in_project("tests/support/slow_resolver.c")),
-    );
+/// Builds `library` from the project's C file `source`, and returns it.
+pub fn shared_library(source: &str, library: PathBuf) -> PathBuf {
+    let name = format!("-Wl,-soname,{}", library.file_name().unwrap().display());
+    stdout_of(compiler("cc", &library).args(["-shared", "-fPIC", &name]).arg(in_project(source)));
     library
 }

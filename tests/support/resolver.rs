@@ -3,9 +3,14 @@
 use std::ffi::{CString, c_int, c_void};
 use std::mem::transmute;
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use super::programs::slow_resolver;
+use super::programs::{built, shared_library};
+
+pub fn build() -> PathBuf {
+    shared_library("tests/support/slow_resolver.c", built("libnss_slow.so.2"))
+}
 
 #[derive(Clone, Copy)]
 pub struct SlowResolver(extern "C" fn(c_int));
@@ -14,7 +19,7 @@ impl SlowResolver {
     /// For the whole process.
     pub fn install() -> Self {
         static INSTALLED: LazyLock<SlowResolver> = LazyLock::new(|| {
-            let path = slow_resolver(env!("CARGO_CRATE_NAME")).into_os_string().into_vec();
+            let path = build().into_os_string().into_vec();
             // SAFETY: the header gives the two functions these types.
             unsafe {
                 let library = libc::dlopen(CString::new(path).unwrap().as_ptr(), libc::RTLD_NOW);

@@ -62,6 +62,21 @@ CASE(accept_on_a_listener_shared_with_another_process) {
   EXPECT_EQ(status, 0);
 }
 
+#ifndef THREADS_ONLY
+extern "C" int connections_to_steal;  // See rival.c.
+
+API_CASE(accept_loses_the_race_for_a_connection) {
+  const int listener = listening_socket();
+  stCoRoutine_t* const server = start_coroutine([&] { put(MUST(accept(listener, nullptr, nullptr)), "x"); });
+  connections_to_steal = 1;
+  start_coroutine([&] {
+    EXPECT_EQ(get(dial(listener)), "");
+    EXPECT_EQ(get(dial(listener)), "x");
+  });
+  run_loop_until([&] { return co_has_ended(server); });
+}
+#endif
+
 // The listener's backlog is full, so the handshake gets no answer.
 CASE(connect_times_out_and_stays_blocking) {
   const int listener = listening_socket(AF_INET, 0), fd = MUST(socket(AF_INET, SOCK_STREAM, 0));

@@ -69,22 +69,20 @@ CASE(send_ends_when_either_end_is_shut_down) {
   }
 }
 
-// The reader keeps up, so the writer may be anywhere in its call when the number changes hands.
-CASE(send_never_goes_on_with_the_next_owner_of_its_number) {
-  const std::string data = pattern(8 << 20);
-  for (int round = 0; round < 12; ++round) {
-    const Pair p = unix_pair(), heir = unix_pair();
-    std::atomic<bool> has_begun{false};
-    std::thread reader([&] {
-      while (get(p.far, 1 << 18) != "") has_begun = true;
-    });
-    Task writer([&] { send(p.near, data.data(), data.size(), 0); });
-    while (!has_begun) sched_yield();
-    MUST(dup2(heir.near, p.near));
-    writer.join(), reader.join();
-    EXPECT_EQ(poll_one(heir.far, POLLIN, 0), 0);
-  }
+#ifndef THREADS_ONLY
+// These writes never have to wait, so the writer is suspended only to make way.
+API_CASE(send_never_goes_on_with_the_next_owner_of_its_number) {
+  const Pair p = udp_pair(), heir = udp_pair();
+  bool is_replaced = false;
+  start_coroutine([&] { nap(1), MUST(dup2(heir.near, p.near)), is_replaced = true; });
+  stCoRoutine_t* const writer = start_coroutine([&] {
+    while (!is_replaced && write(p.near, "x", 1) == 1) continue;
+    EXPECT_EQ(errno, EBADF);
+  });
+  run_loop_until([&] { return co_has_ended(writer); });
+  EXPECT_EQ(poll_one(heir.far, POLLIN, 10), 0);
 }
+#endif
 
 // The sender polls as writable, since it is the receiver that has no room.
 CASE(send_to_a_full_unix_datagram_socket) {
