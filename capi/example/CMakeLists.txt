@@ -1,4 +1,4 @@
-# PKG_CONFIG_PATH=capi cmake -S capi/example -B build && cmake --build build && build/echo
+# PKG_CONFIG_PATH=$PWD/capi cmake -S capi/example -B build && cmake --build build && build/echo
 cmake_minimum_required(VERSION 3.10)
 project(echo C)
 

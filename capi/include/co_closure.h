@@ -1,4 +1,5 @@
-/* Closures without lambdas, for C++. Each macro takes up to seven variables.
+/* Closures without lambdas, for C++. Each macro takes up to seven variables. Since C++11, the copy
+ * of a reference is a reference.
  *
  *   co_ref(shared, total);            // `shared.total` refers to `total`
  *   co_func(Add, shared, step) {      // a class with copies of `shared` and `step`
@@ -33,7 +34,11 @@ struct stCoClosure_t {
 
 /* The rest serves the three above. A member hides the variable that it is named after, so each type
  * gets a name first. */
+#if __cplusplus >= 201103L
+#define COLOOP_NAME_TYPE(owner, x) typedef decltype(x) owner##_type_of_##x;
+#else
 #define COLOOP_NAME_TYPE(owner, x) typedef __typeof__(x) owner##_type_of_##x;
+#endif
 #define COLOOP_REFERENCE(owner, x) owner##_type_of_##x &x;
 #define COLOOP_COPY(owner, x) owner##_type_of_##x x;
 #define COLOOP_PARAMETER(owner, x) owner##_type_of_##x &given_##x,

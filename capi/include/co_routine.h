@@ -91,7 +91,8 @@ stCoEpoll_t *co_get_epoll_ct(void);
 int co_poll(stCoEpoll_t *loop, struct pollfd fds[], nfds_t count, int timeout_ms);
 
 /* Resumes coroutines as their waits end. If tick is not null it is called after every turn, about
- * once a millisecond at least, and the loop returns when it returns -1. */
+ * once a millisecond at least, and the loop returns when it returns -1. A coroutine cannot
+ * call it. */
 void co_eventloop(stCoEpoll_t *loop, pfn_co_eventloop_t tick, void *arg);
 
 /* ---- Conditions. Each returns 0 or an error code. One thread at a time may use a condition. ---- */
@@ -116,8 +117,10 @@ void co_enable_hook_sys(void);
 void co_disable_hook_sys(void);
 bool co_is_enable_sys_hook(void);
 
-/* accept(2). */
+#ifndef __cplusplus
+/* accept(2). A C++ program that wants it declares it, as it does for libco. */
 int co_accept(int fd, struct sockaddr *address, socklen_t *length);
+#endif
 
 /* Gives each hooked coroutine its own values of these variables in getenv, setenv and unsetenv.
  * They start unset. A process can call it once. */

@@ -13,6 +13,7 @@
 
 #include "co_routine.h"
 
+extern "C++" {
 namespace coloop {
 
 /* Each Tag has a key of its own. */
@@ -39,6 +40,7 @@ class Specific {
 };
 
 }  // namespace coloop
+}
 
 #define CO_ROUTINE_SPECIFIC(type, name) \
   namespace {                           \

@@ -14,33 +14,32 @@ type Condition = OneThread<Condvar>;
 
 export! {
     ["co_cond_alloc", "_Z13co_cond_allocv"]
-    fn() -> *const Condition { Condition::allocate(Condvar::new()) }
+    fn() -> Condition { Condition::allocate(Condvar::new()) }
 
     ["co_cond_free", "_Z12co_cond_freeP10stCoCond_t"]
-    fn(condition: *const Condition) -> c_int { free(condition).err().unwrap_or(0) }
+    fn(condition: Condition) -> c_int { free(condition).err().unwrap_or(0) }
 
     ["co_cond_signal", "_Z14co_cond_signalP10stCoCond_t"]
-    fn(condition: *const Condition) -> c_int {
-        Condition::claim(condition, "co_cond_signal").map(|it| it.value.signal()).err().unwrap_or(0)
+    fn(condition: Condition) -> c_int {
+        condition.claim("co_cond_signal").map(|it| it.signal()).err().unwrap_or(0)
     }
 
     ["co_cond_broadcast", "_Z17co_cond_broadcastP10stCoCond_t"]
-    fn(condition: *const Condition) -> c_int {
-        Condition::claim(condition, "co_cond_broadcast").map(|it| it.value.broadcast()).err().unwrap_or(0)
+    fn(condition: Condition) -> c_int {
+        condition.claim("co_cond_broadcast").map(|it| it.broadcast()).err().unwrap_or(0)
     }
 
     ["co_cond_timedwait", "_Z17co_cond_timedwaitP10stCoCond_ti"]
-    fn(condition: *const Condition, millis: c_int) -> c_int { wait(condition, millis) }
+    fn(condition: Condition, millis: c_int) -> c_int { wait(condition, millis) }
 }
 
 /// # Safety
 ///
-/// As for `OneThread::claim`, and it must not be used again if this succeeds.
-unsafe fn free(condition: *const Condition) -> Result<(), c_int> {
+/// As for `OneThread::claim`.
+unsafe fn free(condition: Condition) -> Result<(), c_int> {
     // SAFETY: the caller's promise.
     unsafe {
-        let condition = Condition::claim(condition, "co_cond_free")?;
-        if condition.value.has_waiters() {
+        if condition.claim("co_cond_free")?.has_waiters() {
             return Err(refuse("co_cond_free", libc::EBUSY, "coroutines wait on it, so it stays"));
         }
         condition.free();
@@ -52,7 +51,7 @@ unsafe fn free(condition: *const Condition) -> Result<(), c_int> {
 ///
 /// As for `OneThread::claim`.
 #[inline(always)]
-unsafe fn wait(condition: *const Condition, millis: c_int) -> c_int {
+unsafe fn wait(condition: Condition, millis: c_int) -> c_int {
     const NAME: &str = "co_cond_timedwait";
     if !is_in_coroutine() {
         return refuse(NAME, libc::EPERM, "the caller is not a coroutine");
@@ -61,11 +60,11 @@ unsafe fn wait(condition: *const Condition, millis: c_int) -> c_int {
         #[inline(always)]
         || {
             // SAFETY: the caller's promise.
-            let condition = unsafe { Condition::claim(condition, NAME) }?;
+            let condition = unsafe { condition.claim(NAME) }?;
             // Only a release ends a wait early, and the caller does not outlive that.
             match millis {
-                ..=0 => _ = condition.value.wait(),
-                _ => _ = condition.value.wait_timeout(Duration::from_millis(millis as u64)),
+                ..=0 => _ = condition.wait(),
+                _ => _ = condition.wait_timeout(Duration::from_millis(millis as u64)),
             }
             Ok(())
         },

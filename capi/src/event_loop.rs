@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use coloop::hook::from_c;
 use libc::{EINVAL, nfds_t, pollfd};
 
-use crate::mistake::{call_program, fail, refuse};
+use crate::mistake::{fail, refuse};
 use crate::one_thread::this_thread;
 
 export! {
@@ -20,9 +20,6 @@ export! {
     fn(context: usize, fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_int {
         poll(context, fds, count, millis)
     }
-
-    ["co_eventloop", "_Z12co_eventloopP11stCoEpoll_tPFiPvES1_"]
-    fn(context: usize, tick: Option<Tick>, argument: *mut c_void) -> () { _ = run(context, tick, argument) }
 }
 
 type Tick = unsafe extern "C-unwind" fn(*mut c_void) -> c_int;
@@ -63,18 +60,51 @@ unsafe fn poll(context: usize, fds: *mut pollfd, count: nfds_t, millis: c_int) -
     ready
 }
 
-/// # Safety
-///
-/// `tick` must take `argument`.
-unsafe fn run(context: usize, tick: Option<Tick>, argument: *mut c_void) -> Result<(), c_int> {
-    check("co_eventloop", context)?;
-    // SAFETY: the caller's promise.
-    let call =
-        |tick: Tick| call_program("the callback of co_eventloop", || unsafe { tick(argument) });
-    let tick = || {
-        if tick.map(call) == Some(-1) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+#[unsafe(export_name = "_Z12co_eventloopP11stCoEpoll_tPFiPvES1_")]
+unsafe extern "C-unwind" fn mangled_eventloop(
+    context: usize,
+    tick: Option<Tick>,
+    argument: *mut c_void,
+) {
+    // SAFETY: the caller keeps the contract in the header.
+    unsafe { co_eventloop(context, tick, argument) }
+}
+
+/// Between two turns no frame of the runtime is on the stack. So an exception may leave `tick`, and
+/// the thread may exit or be cancelled there.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn co_eventloop(
+    context: usize,
+    tick: Option<Tick>,
+    argument: *mut c_void,
+) {
+    // SAFETY: the caller keeps the contract in the header, and this frame has nothing to drop.
+    unsafe {
+        while turn_once(context) && tick.map(|tick| tick(argument)) != Some(-1) {
+            pthread_testcancel();
+        }
+    }
+}
+
+/// Returns whether it has.
+extern "C" fn turn_once(context: usize) -> bool {
+    if check("co_eventloop", context).is_err() {
+        return false;
+    }
+    let mut state = 0;
+    // SAFETY: `state` is writable. Neither call is a cancellation point.
+    let turned = unsafe {
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state);
+        let turned = from_c(|| coloop::co_eventloop(|| ControlFlow::Break(())));
+        pthread_setcancelstate(state, &mut state);
+        turned
     };
-    from_c(|| coloop::co_eventloop(tick))
-        .map_err(|_| libc::EIO)?
-        .map_err(|error| fail("co_eventloop", error))
+    turned.is_ok_and(|turned| turned.map_err(|error| fail("co_eventloop", error)).is_ok())
+}
+
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
+
+unsafe extern "C-unwind" {
+    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+    fn pthread_testcancel();
 }

@@ -29,21 +29,3 @@ pub(crate) fn set_errno(code: c_int) {
     // SAFETY: it is this thread's.
     unsafe { *libc::__errno_location() = code };
 }
-
-/// Calls `f`, which runs the program's code. A C++ exception or `pthread_exit` that leaves it would
-/// unwind the runtime, so it aborts the process.
-#[inline(always)]
-pub(crate) fn call_program<T>(what: &'static str, f: impl FnOnce() -> T) -> T {
-    struct AbortOnUnwind(&'static str);
-    impl Drop for AbortOnUnwind {
-        fn drop(&mut self) {
-            refuse(self.0, 0, "it was left by an exception, or by the end of its thread");
-            std::process::abort();
-        }
-    }
-
-    let guard = AbortOnUnwind(what);
-    let value = f();
-    std::mem::forget(guard);
-    value
-}

@@ -1,7 +1,7 @@
 //! `clsCoMutex`. Its two fields are part of libco's binary interface.
 
 use std::ffi::c_int;
-use std::{process, ptr};
+use std::process;
 
 use coloop::hook::from_c;
 use coloop::sync::Semaphore;
@@ -13,7 +13,7 @@ type Lock = OneThread<Semaphore>;
 
 #[repr(C)]
 struct Mutex {
-    lock: *const Lock,
+    lock: Lock,
     unused: c_int,
 }
 
@@ -22,32 +22,32 @@ export! {
     fn(this: *mut Mutex) -> () { this.write(Mutex { lock: Lock::allocate(Semaphore::new(1)), unused: 0 }) }
 
     ["_ZN10clsCoMutexD1Ev", "_ZN10clsCoMutexD2Ev"]
-    fn(this: *mut Mutex) -> () { destroy(std::mem::replace(&mut (*this).lock, ptr::null())) }
+    fn(this: *mut Mutex) -> () { destroy(std::mem::replace(&mut (*this).lock, Lock::NULL)) }
 
     ["_ZN10clsCoMutex6CoLockEv"]
-    fn(this: *mut Mutex) -> () { lock((*this).lock) }
+    fn(this: *mut Mutex) -> () { lock(&(*this).lock) }
 
     ["_ZN10clsCoMutex8CoUnLockEv"]
-    fn(this: *mut Mutex) -> () { unlock((*this).lock) }
-}
-
-/// # Safety
-///
-/// As for `OneThread::claim`, and it must not be used again.
-unsafe fn destroy(lock: *const Lock) {
-    // SAFETY: the caller's promise. Any waiters have counts of their own.
-    unsafe { _ = Lock::claim(lock, "~clsCoMutex").map(|lock| lock.free()) };
+    fn(this: *mut Mutex) -> () { unlock(&(*this).lock) }
 }
 
 /// # Safety
 ///
 /// As for `OneThread::claim`.
-unsafe fn lock(lock: *const Lock) {
+unsafe fn destroy(lock: Lock) {
+    // SAFETY: the caller's promise. Any waiters have counts of their own.
+    unsafe { _ = lock.claim("~clsCoMutex").map(drop).map(|()| lock.free()) };
+}
+
+/// # Safety
+///
+/// As for `OneThread::claim`.
+unsafe fn lock(lock: &Lock) {
     let is_locked = from_c(|| {
         // SAFETY: the caller's promise.
-        let Ok(lock) = (unsafe { Lock::claim(lock, "clsCoMutex::CoLock") }) else { return false };
+        let Ok(lock) = (unsafe { lock.claim("clsCoMutex::CoLock") }) else { return false };
         // A lock that is free must not make way for others, as `acquire` may.
-        let permit = lock.value.try_acquire().or_else(|| lock.value.acquire().ok());
+        let permit = lock.try_acquire().or_else(|| lock.acquire().ok());
         permit.map(|permit| permit.forget()).is_some()
     });
     if !is_locked.unwrap_or(false) {
@@ -59,11 +59,11 @@ unsafe fn lock(lock: *const Lock) {
 /// # Safety
 ///
 /// As for `OneThread::claim`.
-unsafe fn unlock(lock: *const Lock) {
+unsafe fn unlock(lock: &Lock) {
     // SAFETY: the caller's promise.
-    let Ok(lock) = (unsafe { Lock::claim(lock, "clsCoMutex::CoUnLock") }) else { return };
-    match lock.value.available_permits() {
-        0 => lock.value.add_permits(1),
+    let Ok(lock) = (unsafe { lock.claim("clsCoMutex::CoUnLock") }) else { return };
+    match lock.available_permits() {
+        0 => lock.add_permits(1),
         _ => _ = refuse("clsCoMutex::CoUnLock", libc::EPERM, "it is not locked"),
     }
 }

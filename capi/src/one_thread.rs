@@ -1,19 +1,33 @@
 //! A condition or a mutex as C holds it: any thread may use it, but one at a time.
+//!
+//! The handle is the address of a slot, under a serial number. Slots are reused and never freed, so a
+//! handle that has been freed is refused.
 
+use std::cell::UnsafeCell;
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use crate::mistake::refuse;
 
-/// C has one count of it, and each coroutine that waits has another. So it can be freed as soon as
-/// the last of them has been woken.
-pub(crate) struct OneThread<T> {
-    pub(crate) value: T,
-    /// Whose coroutines have waited last.
+/// Linux gives a process no higher address unless it asks for one.
+const SERIAL_SHIFT: u32 = 48;
+
+#[repr(C)]
+struct Slot<T> {
+    /// The one that is valid, or once that is freed, the next.
+    handle: AtomicUsize,
+    /// Whose coroutines have used it last.
     thread: AtomicUsize,
+    /// Each coroutine that waits has a count too. So C can free it as soon as they have been woken.
+    value: UnsafeCell<Option<Rc<T>>>,
 }
+
+/// The addresses of the vacant slots, whose layout is the same for any `T`.
+static VACANT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
 /// Differs between any two live threads.
 #[inline(always)]
@@ -22,44 +36,75 @@ pub(crate) fn this_thread() -> usize {
     MARK.with(|mark| ptr::from_ref(mark).addr())
 }
 
-impl<T> OneThread<T> {
-    pub(crate) fn allocate(value: T) -> *const Self {
-        Rc::into_raw(Rc::new(Self { value, thread: AtomicUsize::new(0) }))
+#[repr(transparent)]
+pub(crate) struct OneThread<T>(usize, PhantomData<T>);
+
+impl<T: 'static> OneThread<T> {
+    pub(crate) const NULL: Self = Self(0, PhantomData);
+
+    pub(crate) fn allocate(value: T) -> Self {
+        let vacant = VACANT.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let address = vacant.unwrap_or_else(|| {
+            let slot = Slot::<T> { handle: 0.into(), thread: 0.into(), value: None.into() };
+            let slot = Box::leak(Box::new(slot));
+            let address = ptr::from_mut(slot).expose_provenance();
+            slot.handle.store(address, Relaxed);
+            address
+        });
+        // SAFETY: it is the address of a slot, and nobody else has its next handle.
+        unsafe {
+            let slot = Self(address, PhantomData).slot();
+            *slot.value.get() = Some(Rc::new(value));
+            Self(slot.handle.load(Relaxed), PhantomData)
+        }
     }
 
     /// A count for the caller, or the code of the mistake that `function` is to report.
     ///
     /// # Safety
     ///
-    /// `pointer` must be null, or from `allocate` and not freed. No other thread may be using it at
-    /// this very moment.
+    /// It must be null or from `allocate`. No other thread may be using it at this very moment.
     #[inline(always)]
-    pub(crate) unsafe fn claim(pointer: *const Self, function: &str) -> Result<Rc<Self>, c_int> {
-        if pointer.is_null() {
+    pub(crate) unsafe fn claim(&self, function: &str) -> Result<Rc<T>, c_int> {
+        if self.0 == 0 {
             return Err(refuse(function, libc::EINVAL, "the argument is null"));
         }
-        // SAFETY: the caller's promise. The count stays C's.
-        let own = std::mem::ManuallyDrop::new(unsafe { Rc::from_raw(pointer) });
-        if own.thread.load(Relaxed) != this_thread() {
-            if Rc::strong_count(&own) > 1 {
-                return Err(refuse(
-                    function,
-                    libc::EPERM,
-                    "coroutines of another thread are using it",
-                ));
+        // SAFETY: the caller's promise. The value is touched only under the valid handle.
+        let (slot, value) = unsafe {
+            let slot = self.slot();
+            (slot, if slot.handle.load(Relaxed) == self.0 { &*slot.value.get() } else { &None })
+        };
+        let Some(value) = value else {
+            return Err(refuse(function, libc::EINVAL, "the argument has been freed"));
+        };
+        if slot.thread.load(Relaxed) != this_thread() {
+            if Rc::strong_count(value) > 1 {
+                return Err(refuse(function, libc::EPERM, "another thread's coroutines use it"));
             }
-            own.thread.store(this_thread(), Relaxed);
+            slot.thread.store(this_thread(), Relaxed);
         }
-        Ok(Rc::clone(&own))
+        Ok(Rc::clone(value))
     }
 
-    /// Gives up C's count.
-    ///
     /// # Safety
     ///
-    /// C must not use it again.
-    pub(crate) unsafe fn free(self: Rc<Self>) {
-        // SAFETY: the caller's promise, and `self` is another count.
-        unsafe { Rc::decrement_strong_count(Rc::as_ptr(&self)) };
+    /// `claim` must just have succeeded.
+    pub(crate) unsafe fn free(self) {
+        // SAFETY: the caller's promise.
+        let slot = unsafe {
+            *self.slot().value.get() = None;
+            self.slot()
+        };
+        slot.handle.store(self.0.wrapping_add(1 << SERIAL_SHIFT), Relaxed);
+        VACANT.lock().unwrap_or_else(PoisonError::into_inner).push(ptr::from_ref(slot).addr());
+    }
+
+    /// # Safety
+    ///
+    /// It must be from `allocate`.
+    #[inline(always)]
+    unsafe fn slot(&self) -> &'static Slot<T> {
+        // SAFETY: the caller's promise, and slots are never freed.
+        unsafe { &*ptr::with_exposed_provenance(self.0 & ((1 << SERIAL_SHIFT) - 1)) }
     }
 }

@@ -11,7 +11,7 @@ use coloop::{Coroutine, CoroutineRef, Status};
 use libc::{EINVAL, EPERM, pthread_key_t};
 
 use crate::attributes::{Attributes, Stack};
-use crate::mistake::{call_program, fail, refuse, set_errno};
+use crate::mistake::{fail, refuse, set_errno};
 use crate::specific::Specifics;
 use crate::table::{Handle, Table};
 
@@ -144,11 +144,27 @@ fn coroutine_for(routine: &Rc<Routine>) -> io::Result<Coroutine> {
     let body = move || {
         set_tag(address.cast());
         set_errno(0);
+        let guard = AbortOnUnwind;
         // SAFETY: `co_create` was given the function for this argument.
-        call_program("a coroutine's function", || unsafe { function(argument) });
+        unsafe { function(argument) };
+        mem::forget(guard);
     };
     // SAFETY: the header passes the contract on to the program.
     unsafe { routine.stack.create(body) }
+}
+
+/// A C++ exception or `pthread_exit` that left a coroutine would unwind the runtime.
+struct AbortOnUnwind;
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        refuse(
+            "a coroutine's function",
+            0,
+            "it was left by an exception, or by the end of its thread",
+        );
+        std::process::abort();
+    }
 }
 
 #[inline(always)]

@@ -23,7 +23,7 @@ fn abort_if_in_guard(address: usize) {
         _ = writeln!(
             message,
             "\ncoloop: stack overflow: {} KiB were not enough; \
-             raise the size with `Builder::stack_size`\n  in {record}",
+             raise the size with `Builder::stack_size`, or in C `stCoRoutineAttr_t`\n  in {record}",
             size.bytes() / 1024,
         );
         fault::abort_with(&message.get_ref()[..message.position() as usize]);

@@ -35,6 +35,8 @@ pub(super) struct Quantum {
     /// The last reading, and the credit that it gave.
     checked: Cell<(Moment, i8)>,
     end: Cell<Moment>,
+    /// How many readings have found the time up and been excused.
+    excuses: Cell<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +58,7 @@ impl Quantum {
             phase: Cell::new(Phase::Untimed),
             checked: Cell::new((Moment::PAST, 0)),
             end: Cell::new(Moment::PAST),
+            excuses: Cell::new(0),
         }
     }
 
@@ -81,6 +84,7 @@ impl Quantum {
     pub(super) fn check(&self, now: Moment) -> bool {
         let credit = if self.phase.replace(Phase::Timed) == Phase::Untimed {
             self.end.set(now.plus(Self::LENGTH));
+            self.excuses.set(0);
             Cost::Memory as i8
         } else {
             let (then, given) = self.checked.get();
@@ -90,6 +94,14 @@ impl Quantum {
         self.credit.set(credit);
         self.checked.set((now, credit));
         now >= self.end.get()
+    }
+
+    /// Whether a caller whose time is up, and who had better not yield, may go on nevertheless.
+    #[cfg(feature = "hook")]
+    pub(super) fn excuse(&self) -> bool {
+        const MOST_EXCUSES: u16 = 1000;
+        self.excuses.update(|count| (count + 1) % MOST_EXCUSES);
+        self.excuses.get() > 0
     }
 
     /// Has the very next operation check, so that if a nested coroutine yields to its resumer, the

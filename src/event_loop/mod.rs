@@ -51,5 +51,5 @@ pub(crate) use self::{
     foreign::{Foreign, last_clock_reading, watch_for_close},
     memo::{Memo, Settings},
     poll::{poll_blocking, wait_for_event},
-    yielding::{is_time_to_yield, spend},
+    yielding::{is_excused, is_time_to_yield, spend},
 };

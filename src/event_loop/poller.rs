@@ -61,7 +61,7 @@ impl Poller {
         self.generation.get().is_past()
     }
 
-    /// Puts new files under both numbers. Nothing but the bells is registered afterwards.
+    /// Replaces both files. Nothing but the bells is registered afterwards.
     pub(super) fn renew(&self) -> io::Result<()> {
         self.epoll.renew()?;
         self.doorbell.bell.renew()?;

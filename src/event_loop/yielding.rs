@@ -67,6 +67,12 @@ pub(crate) fn is_time_to_yield(cost: Cost) -> bool {
     with_scheduler(|scheduler| scheduler.quantum.charge(cost)) && check_quantum()
 }
 
+/// Whether a caller whose time is up may go on: a thousand times, which is thousands of operations.
+#[cfg(feature = "hook")]
+pub(crate) fn is_excused() -> bool {
+    with_scheduler(|scheduler| scheduler.quantum.excuse())
+}
+
 /// Counts an operation that has failed, and yields after a few. Code that ignores the error gets
 /// nothing done, and must neither freeze the loop nor take up a quantum.
 #[cold]

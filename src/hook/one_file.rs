@@ -13,7 +13,8 @@ use super::query::{self, Purpose};
 use super::retry::{Obstacle, pause_within, retry, wait_within};
 use super::trust::Trust;
 use super::{changes, trust};
-use crate::event_loop::{Foreign, Memo, Woken, last_clock_reading};
+use crate::coroutine::with_running;
+use crate::event_loop::{Foreign, Memo, Woken, is_excused, last_clock_reading};
 use crate::sys::closes;
 use crate::sys::epoll::Trigger;
 use crate::sys::poll::{Events, PollFd};
@@ -45,7 +46,7 @@ impl<'a> OneFile<'a> {
     /// Makes way for others first, if it is time to.
     #[inline(always)]
     pub(super) fn begin(call: Call<'a>, fd: RawFd, purpose: Purpose) -> Outcome<Self> {
-        make_way_if_due(call, fd)?;
+        make_way_if_due(call, fd, purpose == Purpose::Write)?;
         Ok(Self { call, fd, purpose, limit: Limit::Unknown, trust: None })
     }
 
@@ -74,7 +75,7 @@ impl<'a> OneFile<'a> {
             query::events(fd, Events::empty()).contains(Events::ERR | Events::HUP)
                 && (purpose == Purpose::Write || query::unread_bytes(fd) == 0)
         };
-        while done < wanted && make_way_if_due(self.call, fd).is_ok() {
+        while done < wanted && make_way_if_due(self.call, fd, false).is_ok() {
             if restarts_limit {
                 self.limit = Limit::Unknown;
             }
@@ -160,12 +161,19 @@ impl Obstacle for OneFile<'_> {
 
 /// A call that could not block a thread neither suspends nor is cancelled.
 #[inline(always)]
-fn make_way_if_due(call: Call<'_>, fd: RawFd) -> Outcome<()> {
-    #[cold]
-    fn make_way(call: Call<'_>, fd: RawFd) -> Outcome<()> {
-        if query::could_block(fd) { keeping_file(fd, || call.make_way()) } else { Ok(()) }
+fn make_way_if_due(call: Call<'_>, fd: RawFd, begins_write: bool) -> Outcome<()> {
+    if call.is_due_to_make_way() { make_way(call, fd, begins_write) } else { Ok(()) }
+}
+
+/// In libco a write that fits never switches, and programs hold locks across bursts of those. So
+/// there a coroutine that is driven by hand makes way only in the end.
+#[cold]
+fn make_way(call: Call<'_>, fd: RawFd, begins_write: bool) -> Outcome<()> {
+    let is_libcos = || with_running(|me| me.is_some_and(|me| !me.is_task() && !me.is_cancelled()));
+    if !query::could_block(fd) || (begins_write && is_libcos() && is_excused()) {
+        return Ok(());
     }
-    if call.is_due_to_make_way() { make_way(call, fd) } else { Ok(()) }
+    keeping_file(fd, || call.make_way())
 }
 
 /// For a suspension during which `fd` is not registered.

@@ -7,8 +7,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use nix::errno::Errno;
 use nix::sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags, EpollOp, EpollTimeout};
 
+use super::limits;
 use super::poll::Events;
-use super::{fork, limits};
+use super::renewable::Renewable;
 
 /// When a registration reports.
 #[derive(Clone, Copy)]
@@ -35,12 +36,14 @@ pub(crate) struct Token {
 }
 
 #[derive(Debug)]
-pub(crate) struct Epoll(epoll::Epoll);
+pub(crate) struct Epoll(Renewable);
 
 impl Epoll {
     pub(crate) fn new() -> io::Result<Self> {
         let epoll = epoll::Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC);
-        epoll.map(Self).map_err(|errno| limits::explain_open(errno.into()))
+        epoll
+            .map(|it| Self(Renewable::new(it.0)))
+            .map_err(|errno| limits::explain_open(errno.into()))
     }
 
     /// Adds or replaces the registration of `token.fd`. If the descriptor is ready now, an event
@@ -77,17 +80,28 @@ impl Epoll {
 
     /// Has each edge of `fd` end a wait, with an event whose token has a negative number.
     pub(crate) fn wake_on_edges_of(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
-        let event = EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, u64::MAX);
-        self.0.add(fd, event).map_err(explain)
+        let event =
+            libc::epoll_event { events: (libc::EPOLLIN | libc::EPOLLET) as u32, u64: u64::MAX };
+        self.control(EpollOp::EpollCtlAdd, fd.as_raw_fd(), event).map_err(explain)
     }
 
-    /// Puts a new, empty instance under the same number.
+    /// Replaces it with a new, empty instance.
     pub(crate) fn renew(&self) -> io::Result<()> {
-        fork::replace_file(self.as_fd(), Self::new()?.0.0)
+        self.0.renew(Self::new()?.0)
     }
 
     pub(crate) fn wait(&self, batch: &mut [EpollEvent], wait: EpollTimeout) -> io::Result<usize> {
-        Ok(self.0.wait(batch, wait)?)
+        let (epoll, room) = (self.as_fd().as_raw_fd(), batch.len() as i32);
+        // SAFETY: `EpollEvent` is a transparent `epoll_event`, and `batch` has that much room.
+        match Errno::result(unsafe {
+            libc::epoll_wait(epoll, batch.as_mut_ptr().cast(), room, wait.into())
+        }) {
+            Ok(count) => Ok(count as usize),
+            Err(Errno::EBADF | Errno::EINVAL) => {
+                Err(io::Error::other("the program has closed the loop's epoll descriptor"))
+            }
+            Err(errno) => Err(errno.into()),
+        }
     }
 
     fn control(&self, op: EpollOp, fd: RawFd, mut event: libc::epoll_event) -> Result<(), Errno> {
@@ -99,7 +113,7 @@ impl Epoll {
 
 impl AsFd for Epoll {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.0.as_fd()
+        self.0.as_fd()
     }
 }
 

@@ -2,19 +2,20 @@
 //! costs no read, and the 64-bit counter never fills.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::event::{EventfdFlags, eventfd};
 
-use super::{fork, limits};
+use super::limits;
+use super::renewable::Renewable;
 
 #[derive(Debug)]
-pub(crate) struct EventFd(OwnedFd);
+pub(crate) struct EventFd(Renewable);
 
 impl EventFd {
     pub(crate) fn new() -> io::Result<Self> {
         let created = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        created.map(Self).map_err(|errno| limits::explain_open(errno.into()))
+        created.map(Renewable::new).map(Self).map_err(|errno| limits::explain_open(errno.into()))
     }
 
     /// Async-signal-safe. It fails only if someone has closed the descriptor behind our back.
@@ -22,9 +23,9 @@ impl EventFd {
         _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
     }
 
-    /// Puts a new eventfd under the same number.
+    /// Replaces it with a new one.
     pub(crate) fn renew(&self) -> io::Result<()> {
-        fork::replace_file(self.as_fd(), Self::new()?.0)
+        self.0.renew(Self::new()?.0)
     }
 }
 

@@ -7,13 +7,10 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Arc, Once, OnceLock, Weak};
-use std::{io, ptr};
-
-use nix::errno::Errno;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 /// The number of the thread that made the last fork.
@@ -129,11 +126,4 @@ impl<T> Drop for PerProcess<T> {
             }
         }
     }
-}
-
-/// Makes the number of `old`, which the crate owns, name the file of `new`.
-pub(super) fn replace_file(old: BorrowedFd<'_>, new: OwnedFd) -> io::Result<()> {
-    // SAFETY: both are open, and the number never stops naming a file of the same kind.
-    Errno::result(unsafe { libc::dup3(new.as_raw_fd(), old.as_raw_fd(), libc::O_CLOEXEC) })?;
-    Ok(())
 }

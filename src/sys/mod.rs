@@ -11,5 +11,6 @@ pub(crate) mod limits;
 pub(crate) mod memory;
 pub(crate) mod poll;
 pub(crate) mod process;
+mod renewable;
 pub(crate) mod socket;
 pub(crate) mod thread_state;

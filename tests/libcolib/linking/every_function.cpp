@@ -4,6 +4,8 @@
 #include "co_routine_inner.h"
 #include "co_routine_specific.h"
 
+int co_accept(int, sockaddr*, socklen_t*);
+
 struct Count {
   int value;
 };

@@ -51,9 +51,10 @@ API_CASE(api_release_at_every_kind_of_wait_frees_everything) {
       [] { co_release(start_plain(co_yield_ct)), co_yield_ct(); },
   };
   stShareStack_t* const shared = co_alloc_sharestack(1, 128 * 1024);
+  const auto run_one_turn = [] { co_eventloop(co_get_epoll_ct(), [](void*) { return -1; }, nullptr); };
   size_t in_use[2];
   for (size_t& bytes : in_use) {
-    for (int round = 0; round < 30; ++round)
+    for (int round = 0; round < 200; ++round, run_one_turn())
       for (const auto wait : waits) {
         wait_once = wait;
         const auto body = [] {
@@ -70,11 +71,9 @@ API_CASE(api_release_at_every_kind_of_wait_frees_everything) {
         for (stCoRoutine_t* co : {start_plain(body), start_plain(body, shared), start_plain(body, shared)})
           co_release(co);
       }
-    int turns = 3;
-    run_loop_until([&] { return --turns == 0; });
     bytes = mallinfo2().uordblks;
   }
-  EXPECT_BELOW(in_use[1], in_use[0] + 4096);
+  EXPECT_BELOW(in_use[1], in_use[0] + 16'000);  // The least leak in one kind is 600 times 32.
   EXPECT_EQ(co_cond_free(cond), 0);
 }
 

@@ -80,6 +80,10 @@ API_CASE(mistake_with_a_condition) {
   co_cond_signal(cond);
   run_loop_until([&] { return co_has_ended(waiter); });
   EXPECT_EQ(co_cond_free(cond), 0);
+  stCoCond_t* const heir = co_cond_alloc();
+  for (const auto use : {co_cond_signal, co_cond_free})
+    expect_complaint("has been freed", [&] { EXPECT_EQ(use(cond), EINVAL); });
+  EXPECT_EQ(co_cond_free(heir), 0);
 }
 
 API_CASE(mistake_with_the_loop) {
@@ -89,6 +93,9 @@ API_CASE(mistake_with_the_loop) {
   expect_complaint("array is null", [&] { EXPECT_ERRNO(co_poll(loop, nullptr, 1, 1), EFAULT); });
   expect_complaint("another thread's", [&] { std::thread(co_eventloop, loop, nullptr, nullptr).join(); });
   expect_complaint("do not nest", [&] { start_coroutine([&] { co_eventloop(loop, nullptr, nullptr); }); });
+  run_loop_for(1);
+  closefrom(3);
+  expect_complaint("has closed the loop's", [&] { co_eventloop(loop, nullptr, nullptr); });
 }
 
 API_CASE(mistake_with_the_rest) {
@@ -101,7 +108,6 @@ API_CASE(mistake_with_the_rest) {
 
 API_CASE(mistake_that_ends_the_process) {
   expect_death(SIGABRT, "function: it was left by an exception", [] { start_coroutine([] { throw 1; }); });
-  expect_death(SIGABRT, "co_eventloop: it was left by an exception", [] { run_loop_until([n = 0]() mutable { return n++ ? throw 1 : false; }); });
   expect_death(SIGABRT, "deadlock", [] {
     clsCoMutex mutex;
     mutex.CoLock(), mutex.CoLock();

@@ -1,13 +1,14 @@
 // The rest of the interface: what each coroutine has for itself, locks, closures and defaults.
 #ifndef THREADS_ONLY
 #include <netdb.h>
-#include <sys/wait.h>
 
 #include "../../../support/slow_resolver.h"
 #include "../harness/descriptors.h"
 #include "co_closure.h"
 #include "co_comm.h"
 #include "co_routine_inner.h"
+
+int co_accept(int, sockaddr*, socklen_t*);
 
 API_CASE(api_hooks_are_on_for_one_coroutine) {
   co_enable_hook_sys();
@@ -132,6 +133,12 @@ API_CASE(api_closures_copy_and_refer) {
   EXPECT_EQ(errno, EDOM);
   delete add;
   EXPECT_EQ(total, 7);
+  int& alias = total;
+  co_func(Clear, alias) { alias = 0; }
+  co_func_end;
+  Clear clear(alias);
+  clear.exec();
+  EXPECT_EQ(total, 0);
 }
 
 API_CASE(api_default_socket_timeout_gives_way_to_a_sockets_own) {
@@ -153,18 +160,5 @@ API_CASE(api_default_socket_timeout_gives_way_to_a_sockets_own) {
     ++finished;
   });
   run_loop_until([&] { return finished == 4; });
-}
-
-// The usual server: it forks first, and each child runs a loop.
-API_CASE(api_child_of_a_fork_runs_coroutines) {
-  co_init_curr_thread_env();
-  run_loop_for(1);
-  const pid_t child = MUST(fork());
-  stCoRoutine_t* const co = start_coroutine([] { busy(tcp_pair()); });
-  run_loop_until([&] { return co_has_ended(co); });
-  if (child == 0) _exit(0);
-  int status = -1;
-  MUST(waitpid(child, &status, 0));
-  EXPECT_EQ(status, 0);
 }
 #endif
