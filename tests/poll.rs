@@ -260,6 +260,30 @@ fn a_waiter_whose_data_another_took_waits_on_with_its_deadline() {
 }
 
 #[test]
+fn a_timeout_passes_although_its_waiter_is_woken_in_vain_in_every_turn() {
+    let (near, mut far) = pair();
+    near.set_read_timeout(Some(5 * MS)).unwrap();
+    let near = std::rc::Rc::new(near);
+    let entry = PollFd::new(&*near, Events::IN);
+    let mut thief =
+        std::net::TcpStream::from(std::os::fd::AsFd::as_fd(&*near).try_clone_to_owned().unwrap());
+    let _thief = started(move || -> io::Result<()> {
+        loop {
+            co_poll(&mut [entry], None)?;
+            thief.read_exact(&mut [0])?;
+        }
+    });
+    let losers = [
+        started(move || co_poll(&mut [entry], Some(5 * MS))),
+        started(with!(near => move || near.peek(&mut [0]))),
+    ];
+    turn_until(|| {
+        far.write_all(b"x").unwrap();
+        losers.iter().all(|loser| loser.status().has_ended())
+    });
+}
+
+#[test]
 fn a_thousand_waiters_on_one_descriptor_all_wake() {
     run(|| {
         let (reader, mut writer) = io::pipe().unwrap();

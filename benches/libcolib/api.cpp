@@ -40,7 +40,8 @@ template <class Work>
 double nanos_each(long operations, Work work) {
   const auto start = std::chrono::steady_clock::now();
   work();
-  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() /
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
+             .count() /
          operations;
 }
 
@@ -51,7 +52,8 @@ double best_nanos_each(long operations, Work work) {
   return best;
 }
 
-stCoRoutine_t* start(pfn_co_routine_t routine, void* arg = nullptr, stShareStack_t* shared = nullptr) {
+stCoRoutine_t* start(pfn_co_routine_t routine, void* arg = nullptr,
+                     stShareStack_t* shared = nullptr) {
   stCoRoutineAttr_t attr;
   attr.share_stack = shared;
   stCoRoutine_t* co;
@@ -61,7 +63,8 @@ stCoRoutine_t* start(pfn_co_routine_t routine, void* arg = nullptr, stShareStack
 }
 
 void run_until(bool& done) {
-  co_eventloop(co_get_epoll_ct(), [](void* flag) { return *static_cast<bool*>(flag) ? -1 : 0; }, &done);
+  co_eventloop(
+      co_get_epoll_ct(), [](void* flag) { return *static_cast<bool*>(flag) ? -1 : 0; }, &done);
 }
 
 stShareStack_t* one_stack() { return co_alloc_sharestack(1, 128 * 1024); }
@@ -102,7 +105,8 @@ double cond_round_trip(int timeout_ms) {
   return best_nanos_each(kTrips, [] {
     done = false;
     start([](void*) -> void* {
-      for (long trip = 0; trip < kTrips; ++trip) co_cond_signal(ping), co_cond_timedwait(pong, timeout);
+      for (long trip = 0; trip < kTrips; ++trip)
+        co_cond_signal(ping), co_cond_timedwait(pong, timeout);
       done = true;
       return nullptr;
     });
@@ -180,9 +184,12 @@ double hook_overhead(const char* name, Arguments... arguments) {
       });
     };
     void* const libc = dlopen("libc.so.6", RTLD_NOW);
-    for (int round = 0; round < 501; ++round) differences.push_back(time(RTLD_DEFAULT) - time(libc));
+    for (int round = 0; round < 501; ++round)
+      differences.push_back(time(RTLD_DEFAULT) - time(libc));
   };
-  start([](void*) -> void* { return co_enable_hook_sys(), co_disable_hook_sys(), measure(), nullptr; });
+  start([](void*) -> void* {
+    return co_enable_hook_sys(), co_disable_hook_sys(), measure(), nullptr;
+  });
   std::sort(differences.begin(), differences.end());
   return differences[differences.size() / 2];
 }
@@ -211,7 +218,8 @@ void wait_to_read(int fd) {
   socklen_t size = sizeof address;
   auto* const generic = reinterpret_cast<sockaddr*>(&address);
   setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  if (bind(listener, generic, size) || listen(listener, 1 << 20) || getsockname(listener, generic, &size))
+  if (bind(listener, generic, size) || listen(listener, 1 << 20) ||
+      getsockname(listener, generic, &size))
     exit(1);
   printf("%d\n", ntohs(address.sin_port));
   fflush(stdout);

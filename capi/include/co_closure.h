@@ -16,18 +16,18 @@ struct stCoClosure_t {
   virtual ~stCoClosure_t() {}
 };
 
-#define co_ref(name, ...)                                       \
-  COLOOP_EACH(COLOOP_NAME_TYPE, name, ##__VA_ARGS__)            \
-  struct type_##name {                                          \
-    COLOOP_EACH(COLOOP_REFERENCE, name, ##__VA_ARGS__)          \
-    COLOOP_CONSTRUCTOR(type_##name, name, ##__VA_ARGS__)        \
+#define co_ref(name, ...)                                \
+  COLOOP_EACH(COLOOP_NAME_TYPE, name, ##__VA_ARGS__)     \
+  struct type_##name {                                   \
+    COLOOP_EACH(COLOOP_REFERENCE, name, ##__VA_ARGS__)   \
+    COLOOP_CONSTRUCTOR(type_##name, name, ##__VA_ARGS__) \
   } name = type_##name(__VA_ARGS__);
 
-#define co_func(name, ...)                                      \
-  COLOOP_EACH(COLOOP_NAME_TYPE, name, ##__VA_ARGS__)            \
-  struct name : stCoClosure_t {                                 \
-    COLOOP_EACH(COLOOP_COPY, name, ##__VA_ARGS__)               \
-    COLOOP_CONSTRUCTOR(name, name, ##__VA_ARGS__)               \
+#define co_func(name, ...)                           \
+  COLOOP_EACH(COLOOP_NAME_TYPE, name, ##__VA_ARGS__) \
+  struct name : stCoClosure_t {                      \
+    COLOOP_EACH(COLOOP_COPY, name, ##__VA_ARGS__)    \
+    COLOOP_CONSTRUCTOR(name, name, ##__VA_ARGS__)    \
     void exec()
 
 #define co_func_end }
@@ -45,16 +45,17 @@ struct stCoClosure_t {
 #define COLOOP_INITIALISER(owner, x) x(given_##x),
 #define COLOOP_PLUS_ONE(owner, x) +1
 
-#define COLOOP_CONSTRUCTOR(type, owner, ...)                    \
-  int _member_cnt;                                              \
+#define COLOOP_CONSTRUCTOR(type, owner, ...)                        \
+  int _member_cnt;                                                  \
   type(COLOOP_EACH(COLOOP_PARAMETER, owner, ##__VA_ARGS__) int = 0) \
-      : COLOOP_EACH(COLOOP_INITIALISER, owner, ##__VA_ARGS__)   \
-        _member_cnt(0 COLOOP_EACH(COLOOP_PLUS_ONE, owner, ##__VA_ARGS__)) {}
+      : COLOOP_EACH(COLOOP_INITIALISER, owner, ##__VA_ARGS__)       \
+            _member_cnt(0 COLOOP_EACH(COLOOP_PLUS_ONE, owner, ##__VA_ARGS__)) {}
 
 /* Expands to f(owner, x) for each x. */
-#define COLOOP_EACH(f, ...)                                                                 \
+#define COLOOP_EACH(f, ...)                                                                       \
   COLOOP_NINTH(__VA_ARGS__, COLOOP_7, COLOOP_6, COLOOP_5, COLOOP_4, COLOOP_3, COLOOP_2, COLOOP_1, \
-               COLOOP_0, )(f, __VA_ARGS__)
+               COLOOP_0, )                                                                        \
+  (f, __VA_ARGS__)
 #define COLOOP_NINTH(a, b, c, d, e, f, g, h, ninth, ...) ninth
 #define COLOOP_0(f, owner)
 #define COLOOP_1(f, owner, x) f(owner, x)

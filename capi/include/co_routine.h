@@ -60,7 +60,7 @@ void co_resume(stCoRoutine_t *co);
 void co_yield_ct(void);
 #if !defined(__cplusplus) || (__cplusplus < 202002L && !defined(__cpp_impl_coroutine))
 /* The same. Since C++20 the name is a keyword. */
-void co_yield(stCoRoutine_t *co);
+void co_yield (stCoRoutine_t *co);
 #endif
 
 /* Frees a coroutine, and withdraws whatever it waits for. Its frames vanish, and their destructors
@@ -74,7 +74,8 @@ void co_reset(stCoRoutine_t *co);
 stCoRoutine_t *co_self(void);
 
 /* Stacks that any number of coroutines take turns on; null if count or stack_size is out of range.
- * While such a coroutine is suspended, or resumes another, nothing may use pointers to its locals. */
+ * While such a coroutine is suspended, or resumes another, nothing may use pointers to its locals.
+ */
 stShareStack_t *co_alloc_sharestack(int count, int stack_size);
 
 /* As pthread_setspecific and pthread_getspecific, which they are outside a coroutine. The key's
@@ -95,7 +96,8 @@ int co_poll(stCoEpoll_t *loop, struct pollfd fds[], nfds_t count, int timeout_ms
  * call it. */
 void co_eventloop(stCoEpoll_t *loop, pfn_co_eventloop_t tick, void *arg);
 
-/* ---- Conditions. Each returns 0 or an error code. One thread at a time may use a condition. ---- */
+/* ---- Conditions. Each returns 0 or an error code. One thread at a time may use a condition. ----
+ */
 
 stCoCond_t *co_cond_alloc(void);
 

@@ -10,11 +10,14 @@ use crate::mistake::{fail, refuse};
 use crate::one_thread::this_thread;
 
 export! {
-    ["co_get_epoll_ct", "_Z15co_get_epoll_ctv", "co_get_curr_thread_env", "_Z22co_get_curr_thread_envv"]
+    ["co_get_epoll_ct", "_Z15co_get_epoll_ctv",
+     "co_get_curr_thread_env", "_Z22co_get_curr_thread_envv"]
     fn() -> usize { this_thread() }
 
     ["co_init_curr_thread_env", "_Z23co_init_curr_thread_envv"]
-    fn() -> () { _ = coloop::EventLoop::current().map_err(|error| fail("co_init_curr_thread_env", error)) }
+    fn() -> () {
+        _ = coloop::EventLoop::current().map_err(|error| fail("co_init_curr_thread_env", error))
+    }
 
     ["co_poll", "_Z7co_pollP11stCoEpoll_tP6pollfdmi"]
     fn(context: usize, fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_int {
@@ -35,8 +38,6 @@ fn check(function: &str, context: usize) -> Result<(), c_int> {
     }
 }
 
-/// The hook of `poll`, whether or not the caller has hooks on.
-///
 /// # Safety
 ///
 /// As for `poll`.
@@ -48,16 +49,8 @@ unsafe fn poll(context: usize, fds: *mut pollfd, count: nfds_t, millis: c_int) -
         refuse("co_poll", libc::EFAULT, "the array is null");
         return -1;
     }
-    let has_hooks = coloop::co_is_enable_sys_hook();
-    // SAFETY: the caller's promise, and it has asked to be suspended.
-    let ready = unsafe {
-        coloop::co_enable_hook_sys();
-        libc::poll(fds, count, millis)
-    };
-    if !has_hooks {
-        coloop::co_disable_hook_sys();
-    }
-    ready
+    // SAFETY: the caller's promise.
+    unsafe { coloop::hook::poll_from_c(fds, count, millis) }
 }
 
 #[unsafe(export_name = "_Z12co_eventloopP11stCoEpoll_tPFiPvES1_")]

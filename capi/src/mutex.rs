@@ -19,7 +19,9 @@ struct Mutex {
 
 export! {
     ["_ZN10clsCoMutexC1Ev", "_ZN10clsCoMutexC2Ev"]
-    fn(this: *mut Mutex) -> () { this.write(Mutex { lock: Lock::allocate(Semaphore::new(1)), unused: 0 }) }
+    fn(this: *mut Mutex) -> () {
+        this.write(Mutex { lock: Lock::allocate(Semaphore::new(1)), unused: 0 })
+    }
 
     ["_ZN10clsCoMutexD1Ev", "_ZN10clsCoMutexD2Ev"]
     fn(this: *mut Mutex) -> () { destroy(std::mem::replace(&mut (*this).lock, Lock::NULL)) }

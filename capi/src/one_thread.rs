@@ -1,7 +1,7 @@
 //! A condition or a mutex as C holds it: any thread may use it, but one at a time.
 //!
-//! The handle is the address of a slot, under a serial number. Slots are reused and never freed, so a
-//! handle that has been freed is refused.
+//! The handle is the address of a slot, under a serial number. Slots are reused and never freed, so
+//! a handle that has been freed is refused.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;

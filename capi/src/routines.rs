@@ -17,9 +17,12 @@ use crate::table::{Handle, Table};
 
 export! {
     ["co_create", "_Z9co_createPP13stCoRoutine_tPK17stCoRoutineAttr_tPFPvS5_ES5_"]
-    fn(out: *mut Handle, attributes: *const Attributes, function: Option<Function>, argument: *mut c_void)
-        -> c_int
-    { create(out.as_mut(), attributes.as_ref().copied(), function, argument) }
+    fn(
+        out: *mut Handle, attributes: *const Attributes, function: Option<Function>,
+        argument: *mut c_void,
+    ) -> c_int {
+        create(out.as_mut(), attributes.as_ref().copied(), function, argument)
+    }
 
     ["co_resume", "_Z9co_resumeP13stCoRoutine_t"]
     fn(handle: Handle) -> () { resume(handle) }
@@ -38,7 +41,9 @@ export! {
     fn(handle: Handle) -> () { reset(handle) }
 
     ["co_self", "_Z7co_selfv", "GetCurrThreadCo", "_Z15GetCurrThreadCov"]
-    fn() -> Handle { with_running(|it| it.handle).unwrap_or_else(|| TABLE.with(Table::thread_handle)) }
+    fn() -> Handle {
+        with_running(|it| it.handle).unwrap_or_else(|| TABLE.with(Table::thread_handle))
+    }
 
     ["co_has_ended"]
     fn(handle: Handle) -> bool { has_ended(handle) }

@@ -1,7 +1,7 @@
 //! What a `stCoRoutine_t *` names.
 //!
-//! It is not an address, but a place in its thread's table and a serial number. So a handle that has
-//! been released, or is another thread's, is refused and never followed.
+//! It is not an address, but a place in its thread's table and a serial number. So a handle that
+//! has been released, or is another thread's, is refused and never followed.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;

@@ -15,6 +15,13 @@ use crate::time::Moment;
 /// The loop's entry for a number.
 pub(crate) struct Foreign(SharedDescriptor);
 
+/// Differs for each file that a number is found to name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct File {
+    found: u32,
+    closes: u32,
+}
+
 impl Foreign {
     /// `None` if nobody on this thread has ever waited on `fd`.
     #[inline]
@@ -35,17 +42,27 @@ impl Foreign {
         Ok(Some(Self(descriptor)))
     }
 
-    /// Differs for each file that the number has been found to name.
-    pub(crate) fn file(&self) -> u32 {
-        self.0.file.get()
+    /// What `fd`, which is this entry's number, names now.
+    #[inline]
+    pub(crate) fn file(&self, fd: RawFd) -> File {
+        File { found: self.0.file.get(), closes: closes::count(fd) }
     }
 
-    /// Whether `fd` still names the file that it did when that was `file`.
+    #[inline]
+    pub(crate) fn still_has(&self, file: File, fd: RawFd) -> bool {
+        self.file(fd) == file || (closes::shares_count(fd) && self.confirm(file, fd))
+    }
+
     #[cold]
-    pub(crate) fn still_has(&self, file: u32, fd: RawFd) -> bool {
-        self.file() == file
-            && with_scheduler(|it| it.reactor.register(fd, &self.0, Trigger::Once)).is_ok()
-            && self.file() == file
+    fn confirm(&self, file: File, fd: RawFd) -> bool {
+        with_scheduler(|it| it.reactor.register(fd, &self.0, Trigger::Once)).is_ok()
+            && self.0.file.get() == file.found
+    }
+
+    /// If so, no edge may be left to come.
+    #[inline]
+    pub(crate) fn has_hung_up(&self) -> bool {
+        self.0.seen.get().intersects(Events::RDHUP | Events::HUP)
     }
 
     #[inline]
@@ -81,10 +98,8 @@ impl Foreign {
         self.0.waiters.notify_all();
     }
 
-    /// For a number that is about to be closed. It does no harm if that is not so, as when the
-    /// child of a `vfork` closes its copy.
+    /// For a number that is about to be closed.
     pub(crate) fn expect_close(&self, fd: RawFd) {
-        self.notify_waiters();
         self.0.memo.take();
         if self.0.owners.get() > 0 {
             return;

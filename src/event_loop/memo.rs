@@ -1,5 +1,5 @@
-//! What hooks remember of a descriptor between two waits for input. The loop only keeps it, in memory that it
-//! has fetched anyway.
+//! What hooks remember of a descriptor between two waits for input. The loop only keeps it, in
+//! memory that it has fetched anyway.
 
 use std::time::Duration;
 

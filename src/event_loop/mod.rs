@@ -51,5 +51,6 @@ pub(crate) use self::{
     foreign::{Foreign, last_clock_reading, watch_for_close},
     memo::{Memo, Settings},
     poll::{poll_blocking, wait_for_event},
+    scheduler::has_run_out,
     yielding::{is_excused, is_time_to_yield, spend},
 };

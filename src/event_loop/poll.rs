@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::budget::Cost;
 use super::checkpoint::begin_operation;
 use super::outside::must_block;
-use super::scheduler::{Armed, with_open_scheduler, with_scheduler};
+use super::scheduler::{Armed, has_run_out, with_open_scheduler, with_scheduler};
 use super::wait::{Cut, Site, Woken, wait_or_abandon};
 use crate::coroutine::{AnyOf, Place, Reason};
 use crate::sys::epoll::Trigger;
@@ -61,8 +61,9 @@ pub fn co_poll(fds: &mut [PollFd], timeout: Option<Duration>) -> io::Result<usiz
         if ready > 0 || is_last_look {
             return Ok(ready);
         }
-        is_last_look =
-            wait_for_event(fds, &mut timeout, site)?.map_err(Cut::blame)? == Woken::TimedOut;
+        is_last_look = wait_for_event(fds, &mut timeout, site)?.map_err(Cut::blame)?
+            == Woken::TimedOut
+            || has_run_out(timeout);
     }
 }
 

@@ -167,6 +167,12 @@ pub(crate) fn has_passed(moment: Moment) -> bool {
     })
 }
 
+/// For a waiter that is woken in vain. If that happens in every turn, its timer never gets to.
+#[inline]
+pub(crate) fn has_run_out(timeout: Timeout) -> bool {
+    matches!(timeout, Timeout::At(deadline) if has_passed(deadline))
+}
+
 impl Scheduler {
     pub(super) fn activate_item(&self, item: &Rc<ItemRecord>) {
         if !item.is_active.replace(true) {

@@ -26,7 +26,7 @@ use super::budget::Cost;
 use super::checkpoint::begin_operation;
 use super::outside::must_block;
 use super::poll::{events_now, poll_blocking};
-use super::scheduler::{SharedDescriptor, with_open_scheduler, with_scheduler};
+use super::scheduler::{SharedDescriptor, has_run_out, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, wait};
 use crate::coroutine::{Reason, Running, run_queue, with_running};
 use crate::sys::epoll::Trigger;
@@ -279,7 +279,9 @@ impl Registration {
             return Err(io::Error::from_raw_os_error(libc::EAGAIN));
         }
         let interest = operation.interest();
-        let timed_out = if must_block() {
+        let timed_out = if has_run_out(*timeout) {
+            true
+        } else if must_block() {
             self.block(interest, timeout)?
         } else {
             let registered =

@@ -14,7 +14,7 @@ use super::gate::set_hooked;
 use super::query;
 use crate::coroutine::{Panic, Queues, Reason, Running, is_release, with_running};
 use crate::event_loop::{
-    Cost, Cut, Site, Woken, begin_operation, is_time_to_yield, poll_blocking, spend,
+    Cost, Cut, Site, Woken, begin_operation, has_run_out, is_time_to_yield, poll_blocking, spend,
     wait_for_event, wait_or_abandon, watch_for_close,
 };
 use crate::sys::poll::PollFd;
@@ -30,19 +30,19 @@ pub(super) struct Call<'a> {
     is_cancellable: &'a dyn Fn() -> bool,
 }
 
-/// Runs the body of a hook. The gate must be open.
+/// Runs the body of a hook. The caller must be able to suspend.
 #[inline(always)]
 pub(super) fn enter<T>(
     is_cancellable: impl Fn() -> bool,
     body: impl FnOnce(Call<'_>) -> Outcome<T>,
 ) -> Outcome<T> {
     let call = Call { is_cancellable: &is_cancellable };
-    set_hooked(false);
+    let was_hooked = set_hooked(false);
     let outcome = from_c(
         #[inline(always)]
         || body(call),
     );
-    set_hooked(true);
+    set_hooked(was_hooked);
     outcome.unwrap_or_else(|panic| Err(call.after_unwind(panic)))
 }
 
@@ -80,6 +80,11 @@ pub(super) fn may_suspend() -> bool {
     with_running(|running| running.is_some_and(Running::may_suspend))
 }
 
+#[inline(always)]
+fn in_time(woken: Woken, timeout: Timeout) -> Woken {
+    if has_run_out(timeout) { Woken::TimedOut } else { woken }
+}
+
 impl Call<'_> {
     /// Lets others run if the caller has had its share, and fails if it is cancelled.
     pub(super) fn begin(self) -> Outcome<()> {
@@ -115,6 +120,7 @@ impl Call<'_> {
             Ok(woken) => Ok(woken),
             Err(cut) => self.after_cut(cut, entries, timeout),
         }
+        .map(|woken| in_time(woken, *timeout))
     }
 
     pub(super) fn wait_for_any(self, entries: &[PollFd], timeout: &mut Timeout) -> Outcome<Woken> {
@@ -123,6 +129,7 @@ impl Call<'_> {
         wait_for_event(entries, timeout, Site::here(Reason::Descriptor))
             .map_err(errno_of)?
             .or_else(|cut| self.after_cut(cut, entries, timeout))
+            .map(|woken| in_time(woken, *timeout))
     }
 
     #[cold]

@@ -1,8 +1,9 @@
 //! Noticing the calls that outdate what is remembered of a descriptor, on any thread and with hooks
 //! on or off. Each is passed on unchanged.
 
-use std::ffi::{c_int, c_uint, c_ulong, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
 use std::os::fd::RawFd;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
@@ -13,24 +14,42 @@ use nix::errno::Errno;
 use super::gate::is_in_signal_handler;
 use super::query::{self, Purpose};
 use crate::event_loop::Foreign;
-use crate::sys::closes::{self, is_marked};
+use crate::sys::closes::{self, is_marked, marked};
 
 hooks! {
     fn close(fd: c_int) -> c_int {
-        if is_marked(fd) => closing(fd, || real::close(fd))
+        if is_marked(fd) => closing([fd], || real::close(fd))
     }
-    fn fclose(stream: *mut FILE) -> c_int {
-        if is_marked(number_of(stream)) => closing(number_of(stream), || real::fclose(stream))
+    fn close_range(first: c_uint, last: c_uint, flags: c_int) -> c_int {
+        if flags == 0 => closing(marked(first, last), || real::close_range(first, last, flags))
+    }
+    fn closefrom(first: c_int) -> () {
+        if first >= 0 => closing(marked(first as c_uint, c_uint::MAX), || real::closefrom(first))
     }
     fn dup2(from: c_int, to: c_int) -> c_int {
-        if is_marked(to) => closing(to, || real::dup2(from, to))
+        if replaces_marked(from, to) => closing([to], || real::dup2(from, to))
     }
     fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int {
-        if is_marked(to) => closing(to, || real::dup3(from, to, flags))
+        if flags & !libc::O_CLOEXEC == 0 && replaces_marked(from, to)
+            => closing([to], || real::dup3(from, to, flags))
+    }
+    fn fclose(stream: *mut FILE) -> c_int {
+        if is_marked(number_of(stream)) => closing([number_of(stream)], || real::fclose(stream))
+    }
+    fn pclose(stream: *mut FILE) -> c_int {
+        if is_marked(number_of(stream)) => closing([number_of(stream)], || real::pclose(stream))
+    }
+    fn freopen(path: *const c_char, mode: *const c_char, stream: *mut FILE) -> *mut FILE {
+        if is_marked(number_of(stream))
+            => closing([number_of(stream)], || real::freopen(path, mode, stream))
+    }
+    fn freopen64(path: *const c_char, mode: *const c_char, stream: *mut FILE) -> *mut FILE {
+        if is_marked(number_of(stream))
+            => closing([number_of(stream)], || real::freopen64(path, mode, stream))
     }
     // Epoll does not tell those who wait to write to a Unix socket.
     fn shutdown(fd: c_int, how: c_int) -> c_int {
-        if is_marked(fd) => waking(fd, Foreign::notify_waiters, || real::shutdown(fd, how))
+        if is_marked(fd) => waking([fd], |_| (), || real::shutdown(fd, how))
     }
 
     // These three take at most one more word, which is passed like a named one.
@@ -61,7 +80,8 @@ static DEFAULT_TIMEOUT_NANOS: AtomicU64 = AtomicU64::new(0);
 /// Limits how long a hooked call waits to read from or write to a socket that has no timeout of its
 /// own, in the whole process. It then fails with `EAGAIN`, as after `SO_RCVTIMEO` or `SO_SNDTIMEO`.
 ///
-/// At first there is no limit, as on a thread. `None` and zero go back to that. libco's is a second.
+/// At first there is no limit, as on a thread. `None` and zero go back to that. libco's is a
+/// second.
 #[doc(alias = "co_set_default_socket_timeout")]
 pub fn set_default_socket_timeout(timeout: Option<Duration>) {
     let nanos = timeout.unwrap_or_default().as_nanos().try_into().unwrap_or(u64::MAX);
@@ -95,29 +115,56 @@ fn changed(result: c_int) -> c_int {
     result
 }
 
-/// A coroutine that waits on the number would wait for ever, so it is woken to find out.
-fn closing(fd: RawFd, close: impl FnOnce() -> c_int) -> c_int {
-    waking(
-        fd,
-        |foreign| foreign.expect_close(fd),
-        || {
-            closes::note(fd);
-            close()
-        },
-    )
+/// Not if we come after the C library, as in a library that is opened with `dlopen`.
+pub(super) fn are_seen() -> bool {
+    static ARE_SEEN: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: the name is a C string.
+        let [first, next] = [libc::RTLD_DEFAULT, libc::RTLD_NEXT]
+            .map(|it| unsafe { libc::dlsym(it, c"close".as_ptr()) });
+        first != next
+    });
+    *ARE_SEEN
 }
 
-/// Calls `tell` for this thread's loop, then makes `call`, and then has other loops look again.
-fn waking(fd: RawFd, tell: impl FnOnce(&Foreign), call: impl FnOnce() -> c_int) -> c_int {
-    let must_announce = is_in_signal_handler() || closes::is_marked_elsewhere(fd);
-    if !is_in_signal_handler() {
-        keeping_errno(|| Foreign::find(fd).map(|foreign| tell(&foreign)));
+fn replaces_marked(from: RawFd, to: RawFd) -> bool {
+    is_marked(to) && from != to && keeping_errno(|| query::status_flags(from)).is_ok()
+}
+
+/// A coroutine that waits on one of the numbers would wait for ever, so it is woken to find out.
+fn closing<T>(fds: impl IntoIterator<Item = RawFd>, close: impl FnOnce() -> T) -> T {
+    let note = |fd| {
+        closes::note(fd);
+        entry_of(fd).inspect(|it| it.expect_close(fd));
+    };
+    waking(fds, note, close)
+}
+
+/// Calls `note` and wakes this loop's waiters, makes `call`, and then has other loops wake theirs.
+fn waking<T>(
+    fds: impl IntoIterator<Item = RawFd>,
+    note: impl Fn(RawFd),
+    call: impl FnOnce() -> T,
+) -> T {
+    let mut to_announce = None;
+    for fd in fds.into_iter().take_while(|_| closes::is_our_process()) {
+        if is_in_signal_handler() || closes::is_marked_elsewhere(fd) {
+            to_announce = Some(to_announce.is_none().then_some(fd));
+        }
+        keeping_errno(|| {
+            note(fd);
+            entry_of(fd).inspect(Foreign::notify_waiters);
+        });
     }
     let result = call();
-    if must_announce {
+    if let Some(fd) = to_announce {
         closes::announce(fd);
     }
     result
+}
+
+/// A signal handler must leave the loop alone.
+fn entry_of(fd: RawFd) -> Option<Foreign> {
+    (!is_in_signal_handler()).then(|| Foreign::find(fd))?
 }
 
 /// # Safety

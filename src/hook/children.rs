@@ -29,8 +29,8 @@ hooks! {
         if is_open() => wait4(-1, status, options, usage)
     }
     fn wait4(pid: pid_t, status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t {
-        if may_wait(options)
-            => Children::of_pid(pid, options).collect(|| real::wait4(pid, status, options | WNOHANG, usage))
+        if may_wait(options) => Children::of_pid(pid, options)
+            .collect(|| real::wait4(pid, status, options | WNOHANG, usage))
     }
     fn waitid(kind: idtype_t, id: id_t, news: *mut siginfo_t, options: c_int) -> c_int {
         if may_wait(options) => collect_news(Children { kind, id, options }, news)

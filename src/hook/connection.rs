@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::os::fd::{BorrowedFd, RawFd};
 
-use libc::{sockaddr, socklen_t};
+use libc::{SOCK_CLOEXEC, SOCK_NONBLOCK, sockaddr, socklen_t};
 use nix::errno::Errno;
 
 use super::call::{Call, Outcome, counted, on_any_file};
@@ -23,8 +23,10 @@ hooks! {
         if is_open() => accept4(fd, peer, len, 0)
     }
     fn accept4(fd: c_int, peer: *mut sockaddr, len: *mut socklen_t, flags: c_int) -> c_int {
-        if is_open() && flags & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) == 0 && query::is_blocking(fd)
-            => on_any_file(fd, |call| accept_by(call, fd, || real::accept4(fd, peer, len, flags))) as c_int
+        if is_open() && flags & !(SOCK_CLOEXEC | SOCK_NONBLOCK) == 0 && query::is_blocking(fd) => {
+            let accept = || real::accept4(fd, peer, len, flags);
+            on_any_file(fd, |call| accept_by(call, fd, accept)) as c_int
+        }
     }
 }
 

@@ -47,9 +47,10 @@ pub fn co_is_enable_sys_hook() -> bool {
     with_running(|running| running.is_some_and(|me| me.is_hooked.get()))
 }
 
+/// Returns what it was before.
 #[inline(always)]
-pub(super) fn set_hooked(is_hooked: bool) {
-    with_running(|running| running.map(|me| me.is_hooked.set(is_hooked)));
+pub(super) fn set_hooked(is_hooked: bool) -> bool {
+    with_running(|running| running.is_some_and(|me| me.is_hooked.replace(is_hooked)))
 }
 
 /// Async-signal-safe.
@@ -62,6 +63,12 @@ pub(super) fn is_open() -> bool {
                 && !is_in_signal_handler()
         },
     )
+}
+
+/// As `is_open`, if the caller had hooks on.
+pub(super) fn could_open() -> bool {
+    with_running(|running| running.is_some_and(|me| me.is_on_own_stack()))
+        && !is_in_signal_handler()
 }
 
 /// If so, the interrupted code may be halfway through anything, the runtime included.

@@ -25,7 +25,7 @@ macro_rules! hooks {
             #[unsafe(link_section = ".init_array")]
             static FIND_ALL: extern "C" fn() = {
                 extern "C" fn find_all() {
-                    $($name::NEXT.find();)+
+                    $($name::NEXT.look_up();)+
                 }
                 find_all
             };
@@ -48,7 +48,10 @@ macro_rules! hooks {
         pub(in crate::hook) unsafe fn $name($($argument: $type),*) -> $result {
             type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
             // SAFETY: that is its type, and the rest is the caller's promise.
-            unsafe { std::mem::transmute::<*mut libc::c_void, Function>($name::NEXT.get())($($argument),*) }
+            unsafe {
+                let next = std::mem::transmute::<*mut libc::c_void, Function>($name::NEXT.get());
+                next($($argument),*)
+            }
         }
     };
 
@@ -95,10 +98,17 @@ impl Next {
         if address.is_null() { self.find() } else { address }
     }
 
-    #[cold]
-    pub(super) extern "C" fn find(&self) -> *mut c_void {
+    /// Null for a function that this version of the C library lacks.
+    pub(super) fn look_up(&self) -> *mut c_void {
         // SAFETY: the name is a C string.
         let address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+        self.address.store(address, Relaxed);
+        address
+    }
+
+    #[cold]
+    extern "C" fn find(&self) -> *mut c_void {
+        let address = self.look_up();
         if address.is_null() {
             // SAFETY: the standard error is not closed meanwhile. Not `write`, which is a hook.
             let stderr = unsafe { std::os::fd::BorrowedFd::borrow_raw(libc::STDERR_FILENO) };
@@ -108,7 +118,6 @@ impl Next {
             }
             process::abort();
         }
-        self.address.store(address, Relaxed);
         address
     }
 }

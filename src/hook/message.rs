@@ -39,8 +39,8 @@ impl<'a> Buffers<'a> {
         capped(self.0.iter().fold(0, |sum, buffer| buffer.iov_len.saturating_add(sum)))
     }
 
-    /// Calls `f` with what comes after `done` bytes. If that is the middle of a buffer, it gets only
-    /// the rest of that one, so that the program's array need not be changed or copied.
+    /// Calls `f` with what comes after `done` bytes. If that is the middle of a buffer, it gets
+    /// only the rest of that one, so that the program's array need not be changed or copied.
     pub(super) fn with_rest<T>(
         self,
         mut done: usize,

@@ -59,4 +59,5 @@ pub use self::boundary::from_c;
 pub use self::changes::set_default_socket_timeout;
 pub use self::environment::co_set_env_list;
 pub use self::gate::{co_disable_hook_sys, co_enable_hook_sys, co_is_enable_sys_hook};
+pub use self::multiplex::poll_from_c;
 pub use self::tag::{set_tag, tag};

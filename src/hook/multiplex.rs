@@ -1,5 +1,5 @@
-//! `poll`, `ppoll` and `epoll_wait`, and what they share with `select`. The real call supplies every
-//! result, with a timeout of zero.
+//! `poll`, `ppoll` and `epoll_wait`, and what they share with `select`. The real call supplies
+//! every result, with a timeout of zero.
 
 use std::ffi::c_int;
 use std::os::fd::AsRawFd;
@@ -12,7 +12,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::call::{Call, Outcome, enter, report};
-use super::gate::is_open;
+use super::gate::{could_open, is_open};
 use super::retry::{Obstacle, pause_within, retry};
 use super::sleep::duration_of;
 use super::{query, trust};
@@ -27,16 +27,18 @@ hooks! {
     fn __poll(fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_int {
         if is_open() => poll(fds, count, millis)
     }
-    fn ppoll(fds: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t) -> c_int {
+    fn ppoll(
+        fds: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t,
+    ) -> c_int {
         if is_open() && may_wait(limit.as_ref())
             => poll_array(fds, count, limit.as_ref().and_then(duration_of), mask.as_ref())
     }
     fn epoll_wait(epoll: c_int, events: *mut epoll_event, most: c_int, millis: c_int) -> c_int {
         if is_open() => epoll_pwait(epoll, events, most, millis, ptr::null())
     }
-    fn epoll_pwait(epoll: c_int, events: *mut epoll_event, most: c_int, millis: c_int, mask: *const sigset_t)
-        -> c_int
-    {
+    fn epoll_pwait(
+        epoll: c_int, events: *mut epoll_event, most: c_int, millis: c_int, mask: *const sigset_t,
+    ) -> c_int {
         if is_open() && millis != 0 => report(enter(|| false, |call| {
             let entries = || vec![PollFd::from_raw(epoll, Events::IN)];
             let look = || real::epoll_wait(epoll, events, most, 0);
@@ -48,10 +50,27 @@ hooks! {
     fn __poll_chk(fds: *mut pollfd, count: nfds_t, millis: c_int, room: size_t) -> c_int {
         if is_open() && count as size_t <= room / size_of::<pollfd>() => poll(fds, count, millis)
     }
-    fn __ppoll_chk(fds: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t, room: size_t)
-        -> c_int
-    {
-        if is_open() && count as size_t <= room / size_of::<pollfd>() => ppoll(fds, count, limit, mask)
+    fn __ppoll_chk(
+        fds: *mut pollfd, count: nfds_t, limit: *const timespec, mask: *const sigset_t,
+        room: size_t,
+    ) -> c_int {
+        if is_open() && count as size_t <= room / size_of::<pollfd>()
+            => ppoll(fds, count, limit, mask)
+    }
+}
+
+/// The hook of `poll`, whether or not the caller has hooks on. It is C's `co_poll`.
+///
+/// # Safety
+///
+/// As for `poll(2)`.
+pub unsafe fn poll_from_c(fds: *mut pollfd, count: nfds_t, millis: c_int) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match could_open() && millis != 0 {
+            true => poll_array(fds, count, from_millis(millis), None),
+            false => real::poll(fds, count, millis),
+        }
     }
 }
 
@@ -77,19 +96,21 @@ unsafe fn poll_array(
 ) -> c_int {
     let entries = || match fds.is_null() {
         true => &[],
-        // SAFETY: the caller's promise, and `PollFd` is laid out as `pollfd`. The slice is not kept.
+        // SAFETY: the caller's promise, and `PollFd` is laid out as `pollfd`. The slice is not
+        // kept.
         false => unsafe { slice::from_raw_parts(fds.cast::<PollFd>(), count as usize) },
     };
     // SAFETY: the caller's promise.
     let look = || if count == 0 { 0 } else { unsafe { real::poll(fds, count, 0) } };
-    let has_socket = || entries().iter().any(|entry| query::is_socket(entry.fd));
+    // The array may be read only once the kernel has accepted it.
+    let has_socket = || look() >= 0 && entries().iter().any(|entry| query::is_socket(entry.fd));
     report(enter(has_socket, |call| multiplex(call, || entries().to_vec(), limit, mask, look)))
 }
 
 /// Calls `look` until it finds something, and returns zero if `limit` passes first.
 ///
-/// The thread's own mask stays as it is. A signal that only `mask` lets through stays pending, which
-/// ends the wait, and is then delivered by a real call with that mask.
+/// The thread's own mask stays as it is. A signal that only `mask` lets through stays pending,
+/// which ends the wait, and is then delivered by a real call with that mask.
 pub(super) fn multiplex(
     call: Call<'_>,
     list_entries: impl FnOnce() -> Vec<PollFd>,

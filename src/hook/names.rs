@@ -13,10 +13,12 @@ use super::gate::is_open;
 use super::offload::offload;
 
 hooks! {
-    fn getaddrinfo(name: *const c_char, service: *const c_char, hints: *const addrinfo, found: *mut *mut addrinfo)
-        -> c_int
-    {
-        if is_open() && needs_lookup(name) => look_up_addresses(name, service, hints.as_ref(), found)
+    fn getaddrinfo(
+        name: *const c_char, service: *const c_char, hints: *const addrinfo,
+        found: *mut *mut addrinfo,
+    ) -> c_int {
+        if is_open() && needs_lookup(name)
+            => look_up_addresses(name, service, hints.as_ref(), found)
     }
     fn getnameinfo(
         address: *const sockaddr, len: socklen_t, host: *mut c_char, host_room: socklen_t,

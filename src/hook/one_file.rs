@@ -1,7 +1,8 @@
 //! Waiting on one descriptor, whose flags and timeouts are the program's and stay in the kernel.
 //!
 //! On a thread, a call keeps its file even if the number is closed meanwhile. A hook has only the
-//! number, so after each suspension it makes sure of the file, and fails with `EBADF` if that is gone.
+//! number, so after each suspension it makes sure of the file, and fails with `EBADF` if that is
+//! gone.
 
 use std::os::fd::RawFd;
 use std::time::Duration;
@@ -15,7 +16,6 @@ use super::trust::Trust;
 use super::{changes, trust};
 use crate::coroutine::with_running;
 use crate::event_loop::{Foreign, Memo, Woken, is_excused, last_clock_reading};
-use crate::sys::closes;
 use crate::sys::epoll::Trigger;
 use crate::sys::poll::{Events, PollFd};
 use crate::time::{Moment, Timeout};
@@ -48,6 +48,10 @@ impl<'a> OneFile<'a> {
     pub(super) fn begin(call: Call<'a>, fd: RawFd, purpose: Purpose) -> Outcome<Self> {
         make_way_if_due(call, fd, purpose == Purpose::Write)?;
         Ok(Self { call, fd, purpose, limit: Limit::Unknown, trust: None })
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        query::is_ready(self.fd, self.purpose.interest())
     }
 
     pub(super) fn set_timeout(&mut self, timeout: Duration) {
@@ -99,14 +103,14 @@ impl<'a> OneFile<'a> {
         };
         settings.inspect(|&settings| foreign.memo().set(Memo::Trusted(settings)));
 
-        let (file, closes, start) = (foreign.file(), closes::count(fd), last_clock_reading());
+        let (file, start) = (foreign.file(fd), last_clock_reading());
         let longest =
             (self.purpose == Purpose::Write && query::is_unix(fd)).then_some(UNIX_WRITERS_PATIENCE);
         let woken = wait_within(longest, &mut timeout, |timeout| {
             self.call.wait(foreign.place(entry.events), &[entry], timeout)
         })?;
         self.limit = Limit::Known(timeout);
-        if (foreign.file() != file || closes::count(fd) != closes) && !foreign.still_has(file, fd) {
+        if !foreign.still_has(file, fd) {
             return Err(Errno::EBADF);
         }
         if may_trust {
@@ -122,10 +126,14 @@ impl<'a> OneFile<'a> {
             Limit::Unchecked(start) => start,
             Limit::Unknown => None,
         };
-        if query::status_flags(self.fd)? & libc::O_NONBLOCK != 0 {
-            return Err(Errno::EAGAIN);
-        }
-        Ok(match (changes::time_limit(self.fd, self.purpose), start) {
+        let limit = match self.trust.as_ref().and_then(Trust::timeout_if_changed_since) {
+            Some(limit) => limit,
+            None if query::status_flags(self.fd)? & libc::O_NONBLOCK != 0 => {
+                return Err(Errno::EAGAIN);
+            }
+            None => changes::time_limit(self.fd, self.purpose),
+        };
+        Ok(match (limit, start) {
             (Some(limit), Some(start)) => Timeout::At(start.plus(limit)),
             (limit, _) => limit.into(),
         })
@@ -155,7 +163,7 @@ impl Obstacle for OneFile<'_> {
     }
 
     fn pause_if_ready(&mut self, pause: Duration) -> Option<Outcome<Woken>> {
-        query::is_ready(self.fd, self.purpose.interest()).then(|| self.pause(pause))
+        self.is_ready().then(|| self.pause(pause))
     }
 }
 

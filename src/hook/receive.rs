@@ -18,6 +18,7 @@ use super::retry::retry;
 use super::sleep::duration_of;
 use super::trust::Trust;
 use super::{changes, files};
+use crate::sys::poll::Events;
 
 hooks! {
     fn read(fd: c_int, to: *mut c_void, len: size_t) -> ssize_t {
@@ -50,7 +51,8 @@ hooks! {
     fn recvmmsg(fd: c_int, array: *mut mmsghdr, count: c_uint, flags: c_int, limit: *mut timespec)
         -> c_int
     {
-        if may_wait(flags) && !array.is_null() && limit.as_ref().is_none_or(|it| duration_of(it).is_some())
+        if may_wait(flags) && count > 0 && !array.is_null()
+            && limit.as_ref().is_none_or(|it| duration_of(it).is_some())
             => on_any_file(fd, |call| receive_many(call, fd, array, count, flags, limit)) as c_int
     }
     fn eventfd_read(fd: c_int, value: *mut u64) -> c_int {
@@ -241,11 +243,16 @@ unsafe fn receive_many(
     limit: *mut timespec,
 ) -> Outcome<usize> {
     let (wants_all, flags) = (flags & libc::MSG_WAITFORONE == 0, flags & !libc::MSG_WAITFORONE);
+    // After a message, an error is left for the next call.
+    let has_error = || query::events(fd, Events::empty()).contains(Events::ERR);
     // SAFETY: the caller's promise.
     unsafe {
         let (start, time) = (Instant::now(), limit.as_ref().and_then(duration_of));
         let mut done = 0;
         while done < count {
+            if done > 0 && (wait_for_input(call, fd).is_err() || has_error()) {
+                break;
+            }
             let next = array.add(done as usize);
             match receive_message(call, fd, &raw mut (*next).msg_hdr, flags) {
                 Ok(len) => (*next).msg_len = len as c_uint,
@@ -258,7 +265,7 @@ unsafe fn receive_many(
             if left.is_some_and(|left| left.is_zero()) {
                 break;
             }
-            if done < count && !(wants_all && flags & MSG_WAITALL != 0) {
+            if done < count && !(wants_all && flags & MSG_WAITALL != 0) && !has_error() {
                 let at_hand =
                     real::recvmmsg(fd, next.add(1), count - done, flags | MSG_DONTWAIT, limit);
                 done += at_hand.max(0) as c_uint;
@@ -269,4 +276,9 @@ unsafe fn receive_many(
         }
         Ok(done as usize)
     }
+}
+
+fn wait_for_input(call: Call<'_>, fd: RawFd) -> Outcome<()> {
+    let look = || query::is_ready(fd, Events::IN).then_some(()).ok_or(Errno::EAGAIN);
+    retry(&mut OneFile::begin(call, fd, Purpose::Read)?, look)
 }

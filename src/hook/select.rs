@@ -15,9 +15,10 @@ use super::sleep::duration_of;
 use crate::sys::poll::{Events, PollFd};
 
 hooks! {
-    fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set, limit: *mut timeval)
-        -> c_int
-    {
+    fn select(
+        count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set,
+        limit: *mut timeval,
+    ) -> c_int {
         if is_open() && count >= 0 && limit.as_ref().is_none_or(is_positive)
             => select_counting_down(count, [read, write, except], limit.as_mut())
     }
@@ -25,8 +26,10 @@ hooks! {
         count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set,
         limit: *const timespec, mask: *const sigset_t,
     ) -> c_int {
-        if is_open() && count >= 0 && may_wait(limit.as_ref())
-            => select_in(count, [read, write, except], limit.as_ref().and_then(duration_of), mask.as_ref())
+        if is_open() && count >= 0 && may_wait(limit.as_ref()) => {
+            let limit = limit.as_ref().and_then(duration_of);
+            select_in(count, [read, write, except], limit, mask.as_ref())
+        }
     }
 }
 

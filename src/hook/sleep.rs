@@ -1,6 +1,7 @@
 //! Sleeping and yielding.
 
 use std::ffi::{c_int, c_uint};
+use std::ptr::null_mut;
 use std::time::Duration;
 
 use libc::{clockid_t, timespec, useconds_t};
@@ -19,11 +20,16 @@ hooks! {
         if is_open() => sleep_for(Duration::from_micros(micros.into()))
     }
     fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int {
-        if is_open() && is_valid(time.as_ref()) => sleep_for(duration_of(&*time).unwrap_or_default())
+        if is_open() && is_valid(time.as_ref())
+            => sleep_for(duration_of(&*time).unwrap_or_default())
     }
-    fn clock_nanosleep(clock: clockid_t, flags: c_int, time: *const timespec, left: *mut timespec) -> c_int {
-        if is_open() && is_valid(time.as_ref()) && can_sleep_on(clock)
-            => sleep_on(clock, flags & libc::TIMER_ABSTIME != 0, duration_of(&*time).unwrap_or_default())
+    fn clock_nanosleep(
+        clock: clockid_t, flags: c_int, time: *const timespec, left: *mut timespec,
+    ) -> c_int {
+        if is_open() && is_valid(time.as_ref()) && can_sleep_on(clock) => {
+            let time = duration_of(&*time).unwrap_or_default();
+            sleep_on(clock, flags & libc::TIMER_ABSTIME != 0, time)
+        }
     }
     fn sched_yield() -> c_int {
         if is_open() => sleep_for(Duration::ZERO)
@@ -45,9 +51,9 @@ fn is_valid(time: Option<&timespec>) -> bool {
 
 fn can_sleep_on(clock: clockid_t) -> bool {
     let past = timespec { tv_sec: 0, tv_nsec: 1 };
-    matches!(clock, libc::CLOCK_MONOTONIC | libc::CLOCK_REALTIME)
-        // SAFETY: `past` is readable, and an absolute sleep writes nothing.
-        || unsafe { real::clock_nanosleep(clock, libc::TIMER_ABSTIME, &past, std::ptr::null_mut()) } == 0
+    // SAFETY: `past` is readable, and an absolute sleep writes nothing.
+    let try_it = || unsafe { real::clock_nanosleep(clock, libc::TIMER_ABSTIME, &past, null_mut()) };
+    matches!(clock, libc::CLOCK_MONOTONIC | libc::CLOCK_REALTIME) || try_it() == 0
 }
 
 fn sleep_for(time: Duration) -> c_int {

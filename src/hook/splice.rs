@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_uint};
 use std::os::fd::RawFd;
+use std::time::Duration;
 
 use libc::{SPLICE_F_NONBLOCK, off_t, size_t, ssize_t};
 use nix::errno::Errno;
@@ -12,24 +13,28 @@ use super::gate::is_open;
 use super::message::capped;
 use super::one_file::OneFile;
 use super::query::{self, Kind, Purpose};
-use super::retry::retry;
+use super::retry::{Obstacle, retry};
+use crate::event_loop::Woken;
 use crate::sys::poll::Events;
 
 hooks! {
     fn sendfile(to: c_int, from: c_int, offset: *mut off_t, len: size_t) -> ssize_t {
-        if is_open() && len > 0 => forward(from, to, len, 0, |len| real::sendfile(to, from, offset, len))
+        if is_open() && len > 0
+            => forward(from, to, len, 0, |len| real::sendfile(to, from, offset, len))
     }
     fn sendfile64(to: c_int, from: c_int, offset: *mut off_t, len: size_t) -> ssize_t {
         if is_open() => sendfile(to, from, offset, len)
     }
-    fn splice(from: c_int, from_at: *mut off_t, to: c_int, to_at: *mut off_t, len: size_t, flags: c_uint)
-        -> ssize_t
-    {
-        if is_open() && len > 0
-            => forward(from, to, len, flags, |len| real::splice(from, from_at, to, to_at, len, flags))
+    fn splice(
+        from: c_int, from_at: *mut off_t, to: c_int, to_at: *mut off_t, len: size_t, flags: c_uint,
+    ) -> ssize_t {
+        if is_open() && len > 0 => {
+            forward(from, to, len, flags, |len| real::splice(from, from_at, to, to_at, len, flags))
+        }
     }
     fn tee(from: c_int, to: c_int, len: size_t, flags: c_uint) -> ssize_t {
-        if is_open() && len > 0 => forward(from, to, len, flags, |len| real::tee(from, to, len, flags))
+        if is_open() && len > 0
+            => forward(from, to, len, flags, |len| real::tee(from, to, len, flags))
     }
 }
 
@@ -42,104 +47,70 @@ fn forward(
     plain: impl Fn(usize) -> isize,
 ) -> isize {
     let has_socket = || query::is_socket(from) || query::is_socket(to);
-    report(
-        enter(has_socket, |call| forward_in(call, from, to, len, flags, &plain))
-            .map(|it| it as isize),
-    )
+    let outcome = enter(has_socket, |call| forward_in(call, [from, to], len, flags, &plain));
+    report(outcome.map(|count| count as isize))
 }
 
 fn forward_in(
     call: Call<'_>,
-    from: RawFd,
-    to: RawFd,
+    fds @ [from, to]: [RawFd; 2],
     len: usize,
     flags: c_uint,
     plain: &dyn Fn(usize) -> isize,
 ) -> Outcome<usize> {
-    let ends = [(from, Purpose::Read), (to, Purpose::Write)].map(|(fd, purpose)| End {
-        fd,
-        purpose,
-        kind: query::kind(fd),
-        blocks: query::is_blocking(fd),
-    });
+    let ends = fds.map(|fd| (query::kind(fd), query::is_blocking(fd)));
     // The flag is about pipes alone, and a non-blocking pipe implies it.
-    let pipes_block = flags & SPLICE_F_NONBLOCK == 0
-        && ends.iter().all(|end| end.kind != Kind::Pipe || end.blocks);
-    let ends = ends.map(|end| match end.kind {
-        Kind::AlwaysReady => End { blocks: false, ..end },
-        Kind::Pipe => End { blocks: pipes_block, ..end },
-        Kind::Socket | Kind::Other => end,
+    let pipes_block = flags & SPLICE_F_NONBLOCK == 0 && !ends.contains(&(Kind::Pipe, false));
+    let [from_blocks, to_blocks] = ends.map(|(kind, is_blocking)| match kind {
+        Kind::AlwaysReady => false,
+        Kind::Pipe => pipes_block,
+        Kind::Socket | Kind::Other => is_blocking,
     });
-    if !ends.iter().any(|end| end.blocks) {
+    if !from_blocks && !to_blocks {
         return counted(plain(len));
     }
 
     // Either may be closed during a wait for the other.
-    let identities = [from, to].map(query::identity);
-    let (has_same_files, mut done) = (|| [from, to].map(query::identity) == identities, 0);
+    let (identities, mut done) = (fds.map(query::identity), 0);
+    let move_some = |len| {
+        let mut ends = Ends([
+            from_blocks.then(|| OneFile::begin(call, from, Purpose::Read)).transpose()?,
+            to_blocks.then(|| OneFile::begin(call, to, Purpose::Write)).transpose()?,
+        ]);
+        // Polling first would wait for more room than the call needs, and hide its errors.
+        retry(&mut ends, || match fds.map(query::identity) == identities {
+            true => with_fuse(|| match counted(plain(len)) {
+                Err(Errno::EINTR) => Err(Errno::EINTR),
+                outcome => Ok(outcome),
+            }),
+            false => Err(Errno::EBADF),
+        })?
+    };
     loop {
-        match move_some(call, &ends, &has_same_files, || plain(len - done)) {
+        match move_some(len - done) {
             Ok(more @ 1..) => done += more,
             Err(errno) if done == 0 => return Err(errno),
             _ => return Ok(done),
         }
         // A blocking socket takes all that is at hand. An error is left for the next call.
-        let goes_on = ends[1].kind == Kind::Socket && ends[1].blocks && done < capped(len);
+        let goes_on = ends[1] == (Kind::Socket, true) && done < capped(len);
         if !(goes_on && query::is_ready(from, Events::IN)) || query::is_ready(to, Events::empty()) {
             return Ok(done);
         }
     }
 }
 
-#[derive(Clone, Copy)]
-struct End {
-    fd: RawFd,
-    purpose: Purpose,
-    kind: Kind,
-    blocks: bool,
-}
+/// Those that may block.
+struct Ends<'a>([Option<OneFile<'a>>; 2]);
 
-fn move_some(
-    call: Call<'_>,
-    ends: &[End; 2],
-    has_same_files: &dyn Fn() -> bool,
-    plain: impl Fn() -> isize,
-) -> Outcome<usize> {
-    let is_ready = |end: &End| query::is_ready(end.fd, end.purpose.interest());
-    // The kernel looks at the pipe first.
-    let [first, second] = if ends[1].kind == Kind::Pipe && ends[0].kind != Kind::Pipe {
-        [&ends[1], &ends[0]]
-    } else {
-        [&ends[0], &ends[1]]
-    };
-    for end in [first, second] {
-        if !end.blocks && end.kind == Kind::Pipe && !is_ready(end) {
-            return Err(Errno::EAGAIN);
-        }
+impl Obstacle for Ends<'_> {
+    fn wait(&mut self) -> Outcome<Woken> {
+        let unready = self.0.iter_mut().flatten().find(|end| !end.is_ready());
+        unready.map_or(Ok(Woken::Notified), OneFile::wait)
     }
-    let waits_last = if second.blocks { second } else { first };
-    loop {
-        if first.blocks && second.blocks {
-            let ready = || is_ready(first).then_some(()).ok_or(Errno::EAGAIN);
-            retry(&mut OneFile::begin(call, first.fd, first.purpose)?, ready)?;
-        }
-        let mut file = OneFile::begin(call, waits_last.fd, waits_last.purpose)?;
-        // `None` if the other end is to be waited for again.
-        let outcome = retry(&mut file, || {
-            if !is_ready(waits_last) {
-                return Err(Errno::EAGAIN);
-            }
-            if !has_same_files() {
-                return Err(Errno::EBADF);
-            }
-            match with_fuse(|| Ok(counted(plain())))? {
-                Err(Errno::EINTR) if first.blocks && !is_ready(first) => Ok(None),
-                Err(Errno::EINTR) => Err(Errno::EAGAIN),
-                outcome => Ok(Some(outcome)),
-            }
-        })?;
-        if let Some(outcome) = outcome {
-            return outcome;
-        }
+
+    fn pause_if_ready(&mut self, pause: Duration) -> Option<Outcome<Woken>> {
+        self.0.iter().flatten().all(OneFile::is_ready).then_some(())?;
+        self.0.iter_mut().flatten().next_back()?.pause_if_ready(pause)
     }
 }

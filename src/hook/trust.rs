@@ -1,8 +1,8 @@
 //! Waiting for input to a busy descriptor without a system call.
 //!
 //! A wait that knows nothing takes three: for `O_NONBLOCK`, for the socket's timeout, and to
-//! register. After one short wait a socket is *trusted*. It is registered for edges, the answers are
-//! remembered until `changes` outdates them, and on TCP the read that would fail is saved too.
+//! register. After one short wait a socket is *trusted*. It is registered for edges, the answers
+//! are remembered until `changes` outdates them, and on TCP the read that would fail is saved too.
 //!
 //! Some changes no hook sees: a raw system call, another process that sets `O_NONBLOCK`. So the
 //! answers are asked for again when they are `LIFETIME` old, and a wait that long starts over.
@@ -28,22 +28,24 @@ const LIFETIME: Duration = Duration::from_millis(250);
 pub(super) struct Trust {
     foreign: Foreign,
     timeout: Option<Duration>,
-    /// Whether a short read proves the socket drained. `event_loop::source` says why that holds only
-    /// for plain reads of TCP.
+    changes: u32,
+    /// Whether a short read proves the socket drained. `event_loop::source` says why that holds
+    /// only for plain reads of TCP.
     drains: bool,
 }
 
 impl Trust {
     #[inline(always)]
     pub(super) fn recall(fd: RawFd, reads_plainly: bool) -> Option<Self> {
-        let foreign = Foreign::find(fd).filter(Foreign::reports_edges)?;
+        let foreign = Foreign::find(fd).filter(|it| it.reports_edges() && !it.has_hung_up())?;
         let Memo::Trusted(mut settings) = foreign.memo().get() else { return None };
         if (settings.closes, settings.changes) != (closes::count(fd), changes::count())
             || last_clock_reading() > settings.good_until
         {
             settings = renew(&foreign, fd)?;
         }
-        Some(Self { foreign, timeout: settings.timeout, drains: settings.is_tcp && reads_plainly })
+        let drains = settings.is_tcp && reads_plainly && !changes::uses_low_water();
+        Some(Self { foreign, timeout: settings.timeout, changes: settings.changes, drains })
     }
 
     #[inline(always)]
@@ -58,13 +60,18 @@ impl Trust {
         self.drains && self.foreign.is_drained() && may_suspend()
     }
 
+    /// A call keeps the settings that it began with, which the kernel may no longer have.
+    pub(super) fn timeout_if_changed_since(&self) -> Option<Option<Duration>> {
+        (changes::count() != self.changes).then_some(self.timeout)
+    }
+
     /// Waits a while for input to a socket that has none. Returns when the wait began, unless it
     /// ended before the loop read the clock.
     #[inline(always)]
     pub(super) fn wait(&self, call: Call<'_>, fd: RawFd) -> Outcome<Option<Moment>> {
         let longest = self.timeout.map_or(LIFETIME, |limit| limit.min(LIFETIME));
         let (foreign, mut timeout) = (&self.foreign, Timeout::After(longest));
-        let (file, closes) = (foreign.file(), closes::count(fd));
+        let file = foreign.file(fd);
         foreign.note_drained();
         with_running(|running| running.map(Running::note_depth));
         let entries = [PollFd::from_raw(fd, Events::IN)];
@@ -72,7 +79,7 @@ impl Trust {
             foreign.memo().take();
         }
         run_queue::prefetch_next();
-        if closes::count(fd) != closes && !foreign.still_has(file, fd) {
+        if !foreign.still_has(file, fd) {
             return Err(Errno::EBADF);
         }
         Ok(if let Timeout::At(end) = timeout { Some(end.minus(longest)) } else { None })
@@ -89,11 +96,14 @@ pub(super) fn earn(fd: RawFd) -> Option<Settings> {
 /// Whether `entry` waits for nothing that a registration for edges leaves out.
 pub(super) fn is_for_input(entry: PollFd) -> bool {
     let covered = Events::IN | Events::PRI | Events::RDHUP | Events::ALWAYS_REPORTED;
-    entry.fd >= 0 && entry.events.contains(Events::IN) && covered.contains(entry.events)
+    entry.fd >= 0
+        && entry.events.contains(Events::IN)
+        && covered.contains(entry.events)
+        && changes::are_seen()
 }
 
-/// The wait of a `poll` of one such entry, which has just found nothing. It needs no answers, so any
-/// kind of file can earn this much trust.
+/// The wait of a `poll` of one such entry, which has just found nothing. It needs no answers, so
+/// any kind of file can earn this much trust.
 pub(super) fn wait_for_input(
     call: Call<'_>,
     entry: PollFd,

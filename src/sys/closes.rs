@@ -7,11 +7,11 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Once;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
+use std::{io, process};
 
 use super::eventfd::EventFd;
 use super::fork::in_each_child;
@@ -36,6 +36,11 @@ static LOGGED: AtomicU32 = AtomicU32::new(0);
 /// An eventfd that is never closed, or -1.
 static BELL: AtomicI32 = AtomicI32::new(-1);
 
+/// Above every number that has been marked.
+static END: AtomicI32 = AtomicI32::new(0);
+/// The process whose descriptors these are.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
 thread_local! {
     /// Zero until the thread marks something.
     static THREAD: Cell<u32> = const { Cell::new(0) };
@@ -52,6 +57,9 @@ pub(crate) fn mark(fd: RawFd) {
     if THREAD.get() == 0 {
         THREAD.set(THREADS.fetch_add(1, Relaxed) % (SEVERAL - 1) + 1);
     }
+    if END.load(Relaxed) <= fd {
+        END.fetch_max(fd.saturating_add(1), Relaxed);
+    }
     let with_ours = |marks| match marks {
         0 => Some(THREAD.get()),
         _ => (marks != THREAD.get() && marks != SEVERAL).then_some(SEVERAL),
@@ -62,6 +70,24 @@ pub(crate) fn mark(fd: RawFd) {
 #[inline(always)]
 pub(crate) fn is_marked(fd: RawFd) -> bool {
     number(fd).marks.load(Acquire) != 0
+}
+
+/// The marked numbers from `first` to `last`.
+pub(crate) fn marked(first: u32, last: u32) -> impl Iterator<Item = RawFd> {
+    (first..last.saturating_add(1).min(END.load(Relaxed) as u32))
+        .map(|fd| fd as RawFd)
+        .filter(|&fd| is_marked(fd))
+}
+
+/// The child of a `vfork` has our memory, and descriptors of its own.
+pub(crate) fn is_our_process() -> bool {
+    PROCESS.load(Relaxed) == process::id()
+}
+
+/// If so, the closing of another number may change its count.
+#[inline]
+pub(crate) fn shares_count(fd: RawFd) -> bool {
+    fd as usize >= SHARED
 }
 
 pub(crate) fn is_marked_elsewhere(fd: RawFd) -> bool {
@@ -76,14 +102,15 @@ pub(crate) fn count(fd: RawFd) -> u32 {
 
 /// Comes before the close, since the number may be reused at once.
 pub(crate) fn note(fd: RawFd) {
-    if (fd as usize) < SHARED {
+    if !shares_count(fd) {
         number(fd).marks.store(0, Release);
     }
     number(fd).closes.fetch_add(1, Release);
 }
 
-/// Has every loop wake those who wait on `fd`.
-pub(crate) fn announce(fd: RawFd) {
+/// Has every loop wake those who wait on `fd`, or on anything.
+pub(crate) fn announce(fd: Option<RawFd>) {
+    let fd = fd.unwrap_or(-1);
     let serial = LOGGED.fetch_add(1, AcqRel).wrapping_add(1);
     LOG[(serial % LOG_LEN) as usize].store(u64::from(serial) << 32 | u64::from(fd as u32), Release);
     if let bell @ 0.. = BELL.load(Acquire) {
@@ -98,9 +125,11 @@ pub(crate) fn bell() -> io::Result<BorrowedFd<'static>> {
     // A child may close all its descriptors, and open others under their numbers.
     extern "C" fn forget_bell() {
         BELL.store(-1, Relaxed);
+        PROCESS.store(process::id(), Relaxed);
     }
     in_each_child(&FORK_HANDLER, forget_bell);
     if BELL.load(Acquire) < 0 {
+        PROCESS.store(process::id(), Relaxed);
         let new = EventFd::new()?;
         if BELL.compare_exchange(-1, new.as_fd().as_raw_fd(), AcqRel, Acquire).is_ok() {
             std::mem::forget(new);
@@ -119,7 +148,7 @@ impl Reader {
     }
 }
 
-/// Each number that has been announced since the last time, or `None` where some are lost.
+/// Each number that has been announced since the last time, or `None` for any.
 impl Iterator for &Reader {
     type Item = Option<RawFd>;
 
@@ -134,7 +163,7 @@ impl Iterator for &Reader {
         let entry = LOG[(next % LOG_LEN) as usize].load(Acquire);
         ((entry >> 32) as u32 == next).then(|| {
             self.0.set(next);
-            Some(entry as RawFd)
+            Some(entry as RawFd).filter(|&fd| fd >= 0)
         })
     }
 }
@@ -146,11 +175,11 @@ mod tests {
     #[test]
     fn a_reader_gets_each_number_or_hears_that_it_has_missed_some() {
         let (reader, mut heard) = (Reader::new(), Vec::new());
-        [7, 9].into_iter().for_each(announce);
+        [Some(7), Some(9)].into_iter().for_each(announce);
         heard.extend(&reader);
-        (0..=LOG_LEN as RawFd).for_each(announce);
+        (0..=LOG_LEN as RawFd).map(Some).for_each(announce);
         heard.extend(&reader);
-        announce(3);
+        announce(Some(3));
         heard.extend(&reader);
         assert_eq!(heard, [Some(7), Some(9), None, Some(3)]);
     }

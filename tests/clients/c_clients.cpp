@@ -39,7 +39,8 @@ int port_of(const char* server) { return atoi(getenv(server)); }
 std::string seconds(int ms) { return std::to_string(ms / 1000.0); }
 
 Call connect_hiredis(int timeout_ms) {
-  const std::shared_ptr<redisContext> redis(redisConnect("127.0.0.1", port_of("REDIS_PORT")), redisFree);
+  const std::shared_ptr<redisContext> redis(redisConnect("127.0.0.1", port_of("REDIS_PORT")),
+                                            redisFree);
   if (redis->err) return nullptr;
   if (timeout_ms) redisSetTimeout(redis.get(), {0, timeout_ms * 1000});
   return [redis](int ms) -> std::string {
@@ -60,9 +61,10 @@ int silent_port() {
 
 Call connect_libpq(int timeout_ms, bool uses_tls) {
   const auto open = [=](int port) {
-    const std::string options = "host=127.0.0.1 user=test dbname=postgres gssencmode=disable port=" +
-                                std::to_string(port) + (uses_tls ? " sslmode=require" : " sslmode=disable") +
-                                " connect_timeout=" + std::to_string(timeout_ms / 1000);
+    const std::string options =
+        "host=127.0.0.1 user=test dbname=postgres gssencmode=disable port=" + std::to_string(port) +
+        (uses_tls ? " sslmode=require" : " sslmode=disable") +
+        " connect_timeout=" + std::to_string(timeout_ms / 1000);
     return std::shared_ptr<PGconn>(PQconnectdb(options.c_str()), PQfinish);
   };
   // Its only timeout is for connecting.
@@ -71,7 +73,8 @@ Call connect_libpq(int timeout_ms, bool uses_tls) {
     return [=](int) -> std::string { return PQerrorMessage(open(port).get()); };
   }
   const auto postgres = open(port_of("POSTGRES_PORT"));
-  if (PQstatus(postgres.get()) != CONNECTION_OK || PQsslInUse(postgres.get()) != uses_tls) return nullptr;
+  if (PQstatus(postgres.get()) != CONNECTION_OK || PQsslInUse(postgres.get()) != uses_tls)
+    return nullptr;
   return [postgres](int ms) -> std::string {
     PQclear(PQexec(postgres.get(), ("SELECT pg_sleep(" + seconds(ms) + ")").c_str()));
     return PQerrorMessage(postgres.get());
@@ -82,7 +85,8 @@ Call connect_libmariadb(int timeout_ms) {
   const std::shared_ptr<MYSQL> mysql(mysql_init(nullptr), mysql_close);
   const unsigned timeout = timeout_ms / 1000;
   if (timeout) mysql_options(mysql.get(), MYSQL_OPT_READ_TIMEOUT, &timeout);
-  if (!mysql_real_connect(mysql.get(), "127.0.0.1", "root", "", nullptr, port_of("MARIADB_PORT"), nullptr, 0))
+  if (!mysql_real_connect(mysql.get(), "127.0.0.1", "root", "", nullptr, port_of("MARIADB_PORT"),
+                          nullptr, 0))
     return nullptr;
   return [mysql](int ms) -> std::string {
     if (mysql_query(mysql.get(), ("SELECT SLEEP(" + seconds(ms) + ")").c_str()) == 0)
@@ -95,7 +99,8 @@ Call connect_libcurl(int timeout_ms) {
   const std::shared_ptr<CURL> curl(curl_easy_init(), curl_easy_cleanup);
   curl_easy_setopt(curl.get(), CURLOPT_NOPROXY, "*");
   const Call call = [curl](int ms) -> std::string {
-    const std::string url = "http://127.0.0.1:" + std::to_string(port_of("HTTP_PORT")) + "/" + seconds(ms);
+    const std::string url =
+        "http://127.0.0.1:" + std::to_string(port_of("HTTP_PORT")) + "/" + seconds(ms);
     curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
     const CURLcode code = curl_easy_perform(curl.get());
     return code == CURLE_OK ? "" : curl_easy_strerror(code);
@@ -127,7 +132,9 @@ void side_by_side(int count, std::function<void(int)> body) {
   };
   std::vector<stCoRoutine_t*> all(count);
   for (auto& co : all) co_create(&co, nullptr, routine, &shared), co_resume(co);
-  co_eventloop(co_get_epoll_ct(), [](void* running) { return *static_cast<int*>(running) ? 0 : -1; }, &shared.running);
+  co_eventloop(
+      co_get_epoll_ct(), [](void* running) { return *static_cast<int*>(running) ? 0 : -1; },
+      &shared.running);
   for (auto co : all) co_release(co);
 }
 
@@ -139,7 +146,9 @@ void require(bool holds, const Client& client, const std::string& otherwise) {
 
 std::vector<Call> connect_all(const Client& client, int timeout_ms) {
   std::vector<Call> calls(kCallers);
-  side_by_side(kCallers, [&](int i) { require(bool(calls[i] = client.connect(timeout_ms)), client, "cannot connect"); });
+  side_by_side(kCallers, [&](int i) {
+    require(bool(calls[i] = client.connect(timeout_ms)), client, "cannot connect");
+  });
   return calls;
 }
 
@@ -151,7 +160,8 @@ long check_overlap(const Client& client) {
       require(error == "", client, error);
     });
   });
-  require(ms >= kCallMs && ms < kMostMsForAll, client, "the calls took " + std::to_string(ms) + " ms");
+  require(ms >= kCallMs && ms < kMostMsForAll, client,
+          "the calls took " + std::to_string(ms) + " ms");
   return ms;
 }
 
@@ -163,8 +173,10 @@ long check_timeouts(const Client& client) {
   side_by_side(kCallers, [&](int i) {
     std::string error;
     const long ms = ms_of([&] { error = calls[i](kHangMs); });
-    require(error.find(client.timeout_words) != std::string::npos, client, "the error was: " + error);
-    require(ms >= timeout_ms - client.rounding_ms && ms < timeout_ms + kMostLateMs, client, "a timeout took " + std::to_string(ms) + " ms");
+    require(error.find(client.timeout_words) != std::string::npos, client,
+            "the error was: " + error);
+    require(ms >= timeout_ms - client.rounding_ms && ms < timeout_ms + kMostLateMs, client,
+            "a timeout took " + std::to_string(ms) + " ms");
     latest = std::max(latest, ms);
   });
   return latest;
@@ -178,15 +190,17 @@ int main() {
   const Client clients[] = {
       {"hiredis", connect_hiredis, 100, 0, "temporarily unavailable"},
       {"libpq", [](int ms) { return connect_libpq(ms, false); }, 2000, 1000, "timeout expired"},
-      {"libpq with TLS", [](int ms) { return connect_libpq(ms, true); }, 2000, 1000, "timeout expired"},
+      {"libpq with TLS", [](int ms) { return connect_libpq(ms, true); }, 2000, 1000,
+       "timeout expired"},
       {"libmariadb", connect_libmariadb, 1000, 0, "Lost connection"},
       {"libcurl", connect_libcurl, 100, 1, "Timeout was reached"},
   };
   for (const Client& client : clients) {
-    for (int tries = 0; !client.connect(0); poll(nullptr, 0, 100)) require(++tries < 600, client, "its server does not start");
+    for (int tries = 0; !client.connect(0); poll(nullptr, 0, 100))
+      require(++tries < 600, client, "its server does not start");
     const long together = check_overlap(client), latest = check_timeouts(client);
-    printf("PASS %-15s %d calls of %d ms in %ld ms; the latest of %d timeouts after %ld ms\n", client.name,
-           kCallers, kCallMs, together, kCallers, latest);
+    printf("PASS %-15s %d calls of %d ms in %ld ms; the latest of %d timeouts after %ld ms\n",
+           client.name, kCallers, kCallMs, together, kCallers, latest);
     fflush(stdout);
   }
 }

@@ -72,6 +72,13 @@ fn either_library_hooks_another_librarys_calls_from_before_main_to_after_it() {
 }
 
 #[test]
+fn co_poll_needs_no_hook() {
+    let program = built("opens_library");
+    stdout_of(compiler("cc", &program).arg(source("opens_library.c")).arg("-ldl"));
+    assert_eq!(stdout_of(Command::new(program).arg(LIBRARY.join("libcolib.so"))), "1\n");
+}
+
+#[test]
 #[ignore = "needs cmake and pkg-config"]
 fn cmake_finds_an_installed_library() {
     let prefix = Scratch::new();

@@ -13,7 +13,11 @@ use std::sync::LazyLock;
 use support::programs::{libcolib, stdout_of};
 
 /// Its folder.
-static LIBRARY: LazyLock<PathBuf> = LazyLock::new(libcolib);
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    // Most of this program's time is the compilers'. Each case has a watchdog of its own.
+    nix::unistd::alarm::set(900);
+    libcolib()
+});
 
 fn link_to_libcolib(compiler: &mut Command) -> &mut Command {
     let folder = LIBRARY.display();

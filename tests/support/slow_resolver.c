@@ -39,8 +39,10 @@ enum nss_status _nss_slow_gethostbyname2_r(const char* name, int family, struct 
     ++begun;
     while (sem_wait(&answers) != 0) continue;
   }
-  *answer = (struct Answer){{answer->alias}, {(char*)&answer->address}, htonl(INADDR_LOOPBACK), "", "alias.test"};
-  *host = (struct hostent){strcpy(answer->name, name), answer->aliases, AF_INET, 4, answer->addresses};
+  *answer = (struct Answer){
+      {answer->alias}, {(char*)&answer->address}, htonl(INADDR_LOOPBACK), "", "alias.test"};
+  *host =
+      (struct hostent){strcpy(answer->name, name), answer->aliases, AF_INET, 4, answer->addresses};
   return NSS_STATUS_SUCCESS;
 }
 

@@ -119,7 +119,8 @@ pub(super) fn paired_row(work: &str, figures: &[Vec<f64>], targets: [Option<Targ
     row_of(work, &SERVERS.map(|(name, _)| name), figures, targets)
 }
 
-/// Medians of each server's figures, and of the ratios of the first's to the others' within a round.
+/// Medians of each server's figures, and of the ratios of the first's to the others' within a
+/// round.
 fn row_of(
     work: &str,
     names: &[&'static str],

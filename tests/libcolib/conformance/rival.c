@@ -9,6 +9,7 @@
 int connections_to_steal;
 
 int accept4(int listener, struct sockaddr* peer, socklen_t* size, int flags) {
-  if (connections_to_steal > 0) --connections_to_steal, close(syscall(SYS_accept4, listener, NULL, NULL, 0));
+  if (connections_to_steal > 0)
+    --connections_to_steal, close(syscall(SYS_accept4, listener, NULL, NULL, 0));
   return syscall(SYS_accept4, listener, peer, size, flags);
 }

@@ -65,8 +65,10 @@ int main(int argc, char** argv) {
   coroutine_mode = mode == "coroutines";
 #endif
   if (mode != "threads" && !coroutine_mode) {
-    fprintf(stderr, "usage: %s threads|coroutines [name-filter]\n"
-                    "(a THREADS_ONLY build has no coroutines mode)\n", argv[0]);
+    fprintf(stderr,
+            "usage: %s threads|coroutines [name-filter]\n"
+            "(a THREADS_ONLY build has no coroutines mode)\n",
+            argv[0]);
     return 2;
   }
   verdict = static_cast<Verdict*>(

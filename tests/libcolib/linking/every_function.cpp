@@ -23,7 +23,7 @@ int main() {
   need(co_set_env_list), need(co_log_err), need(co_free), need(GetCurrThreadCo);
   need(co_init_curr_thread_env), need(co_get_curr_thread_env);
 #if __cplusplus < 202002L
-  need(co_yield);
+  need(co_yield );
 #endif
   clsCoMutex mutex;
   clsSmartLock lock(&mutex);

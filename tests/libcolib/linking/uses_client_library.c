@@ -20,7 +20,8 @@ static void at_exit(void) {
   stCoRoutineAttr_t attr = {0, co_alloc_sharestack(1, 0)};
   stCoRoutine_t *late;
   co_release(co);
-  if (co_create(&late, &attr, receive_and_exit, NULL) == 0) co_resume(late), co_release(late), puts("!");
+  if (co_create(&late, &attr, receive_and_exit, NULL) == 0)
+    co_resume(late), co_release(late), puts("!");
 }
 
 int main(void) {

@@ -46,6 +46,8 @@ CASE(busy_number_is_reused_in_each_way) {
       [](int fresh, int fd) { MUST(dup3(fresh, fd, O_CLOEXEC)); },
       [](int fresh, int fd) { close(fd), fcntl(fresh, F_DUPFD, fd); },
       [](int fresh, int fd) { fclose(fdopen(fd, "r")), fcntl(fresh, F_DUPFD, fd); },
+      [](int fresh, int fd) { close_range(fd, fd, 0), fcntl(fresh, F_DUPFD, fd); },
+      [](int fresh, int fd) { closefrom(fd), fcntl(fresh, F_DUPFD, fd); },
       [](int fresh, int fd) { std::thread(dup2, fresh, fd).join(); },
   };
   for (const auto& replace : ways) {
@@ -65,7 +67,8 @@ CASE(busy_socket_changes_where_no_hook_sees_it) {
 
 // After each of these a read is short, and yet the next must not wait for more to come.
 CASE(busy_socket_has_more_after_a_short_read) {
-  const auto expect_reads = [](Pair p, std::function<void()> send_all, std::string first, std::string second) {
+  const auto expect_reads = [](Pair p, std::function<void()> send_all, std::string first,
+                               std::string second) {
     busy(p);
     Task reader([&] {
       EXPECT_EQ(get(p.near), first);
@@ -75,9 +78,12 @@ CASE(busy_socket_has_more_after_a_short_read) {
     send_all();
   };
   const Pair fin = tcp_pair(), datagrams = udp_pair(), local = unix_pair();
-  expect_reads(fin, [&] { put(fin.far, "a"), shutdown(fin.far, SHUT_WR); }, "a", "");
-  expect_reads(datagrams, [&] { put(datagrams.far, "a"), put(datagrams.far, "b"); }, "a", "b");
-  expect_reads(local, [&] { put_with_fd(local.far, "a", local.far), put(local.far, "b"); }, "a", "b");
+  expect_reads(
+      fin, [&] { put(fin.far, "a"), shutdown(fin.far, SHUT_WR); }, "a", "");
+  expect_reads(
+      datagrams, [&] { put(datagrams.far, "a"), put(datagrams.far, "b"); }, "a", "b");
+  expect_reads(
+      local, [&] { put_with_fd(local.far, "a", local.far), put(local.far, "b"); }, "a", "b");
 }
 
 CASE(busy_socket_stops_at_the_urgent_mark) {
@@ -120,7 +126,8 @@ CASE(socket_is_shut_down_and_closed_by_another_thread_or_a_handler) {
   static int victim;
   static const auto stop = [](int) { shutdown(victim, SHUT_RDWR), close(victim); };
   signal(SIGUSR1, stop);
-  for (const auto have_it_stopped : {+[] { std::thread(stop, 0).join(); }, +[] { void(raise(SIGUSR1)); }}) {
+  for (const auto have_it_stopped :
+       {+[] { std::thread(stop, 0).join(); }, +[] { void(raise(SIGUSR1)); }}) {
     victim = tcp_pair().near;
     Task reader([] { get(victim); }), poller([] { poll_one(victim, POLLIN); });
     have_it_stopped();
@@ -166,4 +173,49 @@ CASE(busy_descriptor_is_polled_read_and_replaced) {
     Task waiter([&] { EXPECT_EQ(poll_one(p.near, POLLIN | POLLRDHUP), POLLIN | POLLRDHUP); });
     MUST(shutdown(unseen.far, SHUT_WR));
   }
+}
+
+CASE(busy_stream_is_replaced_inside_the_c_library) {
+  FILE* const child = popen("true", "w");
+  const int fd = fileno(child);
+  const Pair first = tcp_pair(), second = tcp_pair();
+  MUST(dup2(first.near, fd));
+  busy({fd, first.far});
+  EXPECT_EQ(pclose(child) >= 0, true);
+  EXPECT_EQ(fcntl(second.near, F_DUPFD, fd), fd);
+  busy({fd, second.far});
+  EXPECT_EQ(fileno(freopen("/dev/zero", "r", fdopen(fd, "r"))), fd);
+  Task reader([&] { get(fd); });
+  EXPECT_EQ(reader.done(), true);
+}
+
+CASE(busy_read_keeps_the_settings_that_it_began_with) {
+  const Pair timed = tcp_pair(), patient = busy(tcp_pair());
+  set_timeout(timed.near, SO_RCVTIMEO, 400), busy(timed);
+  Task first([&] { EXPECT_EQ(get(timed.near), error_text(EAGAIN)); });
+  Task second([&] { EXPECT_EQ(get(patient.near), "x"); });
+  set_timeout(timed.near, SO_RCVTIMEO, 0), set_nonblocking(patient.near, true);
+  first.join();
+  put(patient.far, "x");
+}
+
+// Epoll still knows the saved file by this number.
+CASE(number_gets_an_earlier_file_back_under_its_reader) {
+  const Pair saved = tcp_pair(), stand_in = tcp_pair();
+  const int fd = MUST(dup(saved.near));
+  expect_read_waits({fd, saved.far});
+  MUST(dup2(stand_in.near, fd));
+  Task reader([&] { EXPECT_EQ(get(fd) == "saved", false); });
+  MUST(dup2(saved.near, fd));
+  put(saved.far, "saved"), put(stand_in.far, "stand-in");
+}
+
+CASE(number_is_not_closed_by_a_failed_call_or_by_a_child) {
+  const Pair p = busy(tcp_pair());
+  Task reader([&] { EXPECT_EQ(get(p.near), "x"); });
+  EXPECT_ERRNO(dup2(999, p.near), EBADF);
+  MUST(dup2(p.near, p.near));
+  MUST(close_range(p.near, p.near, CLOSE_RANGE_CLOEXEC));
+  if (vfork() == 0) close(p.near), _exit(0);
+  nap(5), put(p.far, "x");
 }

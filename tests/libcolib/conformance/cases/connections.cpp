@@ -8,7 +8,9 @@ CASE(accept_applies_its_flags_and_names_the_peer) {
   const int listener = listening_socket();
   int client = -1, accepted = -1;
   Address peer;
-  Task server([&] { accepted = MUST(accept4(listener, peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC)); });
+  Task server([&] {
+    accepted = MUST(accept4(listener, peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  });
   client = dial(listener);
   server.join();
   EXPECT_EQ(memcmp(peer.get(), address_of(client).get(), peer.size), 0);
@@ -36,7 +38,8 @@ CASE(accept_fails_as_the_kernel_does) {
 CASE(accept_gives_each_waiter_one_client) {
   const int listener = listening_socket();
   std::list<Task> servers;
-  for (int i = 0; i < 4; ++i) servers.emplace_back([&] { put(MUST(accept(listener, nullptr, nullptr)), "x"); });
+  for (int i = 0; i < 4; ++i)
+    servers.emplace_back([&] { put(MUST(accept(listener, nullptr, nullptr)), "x"); });
   for (int i = 0; i < 4; ++i) EXPECT_EQ(get(dial(listener)), "x");
 }
 
@@ -67,7 +70,8 @@ extern "C" int connections_to_steal;  // See rival.c.
 
 API_CASE(accept_loses_the_race_for_a_connection) {
   const int listener = listening_socket();
-  stCoRoutine_t* const server = start_coroutine([&] { put(MUST(accept(listener, nullptr, nullptr)), "x"); });
+  stCoRoutine_t* const server =
+      start_coroutine([&] { put(MUST(accept(listener, nullptr, nullptr)), "x"); });
   connections_to_steal = 1;
   start_coroutine([&] {
     EXPECT_EQ(get(dial(listener)), "");
@@ -116,7 +120,8 @@ CASE(connect_to_a_full_unix_backlog_times_out) {
 // Many containers have no ::1.
 CASE(connections_over_ipv6) {
   const sockaddr_in6 loopback{AF_INET6, 0, 0, in6addr_loopback, 0};
-  if (bind(socket(AF_INET6, SOCK_DGRAM, 0), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback)) {
+  if (bind(socket(AF_INET6, SOCK_DGRAM, 0), reinterpret_cast<const sockaddr*>(&loopback),
+           sizeof loopback)) {
     return void(fputs("there is no IPv6 loopback to test\n", stderr));
   }
   const int listener = listening_socket(AF_INET6);

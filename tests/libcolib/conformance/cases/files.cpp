@@ -106,7 +106,8 @@ CASE(file_timerfd_and_inotify_wait) {
 
 CASE(file_that_is_always_ready_is_read_whole) {
   const std::string data = pattern(4 << 20);
-  for (int fd : {temp_file(data), MUST(open("/dev/zero", O_RDONLY)), MUST(open("/dev/urandom", O_RDONLY))})
+  for (int fd :
+       {temp_file(data), MUST(open("/dev/zero", O_RDONLY)), MUST(open("/dev/urandom", O_RDONLY))})
     EXPECT_EQ(get(fd, data.size()).size(), data.size());
 }
 
@@ -160,4 +161,15 @@ CASE(splice_and_tee_between_pipes) {
   EXPECT_EQ(drain(out.near, 4), "abab");
   copier.join();
   expect_read_waits(in);
+}
+
+// The socket has room for these, although it no longer polls as writable.
+CASE(sendfile_and_splice_wait_for_nothing_that_they_do_not_need) {
+  const Pair p = unix_pair(), other = tcp_pair();
+  const int file = temp_file(pattern(100'000));
+  off_t start = 0;
+  EXPECT_EQ(sendfile(p.near, file, nullptr, 1 << 20), 100'000);
+  EXPECT_EQ(sendfile(p.near, file, &start, 10), 10);
+  EXPECT_ERRNO(splice(other.near, nullptr, p.far, nullptr, 9, 0), EINVAL);
+  EXPECT_ERRNO(splice(pipe_pair().near, nullptr, 999, nullptr, 9, 0), EBADF);
 }

@@ -93,13 +93,15 @@ API_CASE(api_shared_stack_keeps_locals) {
   attr.share_stack = co_alloc_sharestack(2, 128 * 1024);
   int finished = 0;
   for (int id = 0; id < 100; ++id)
-    start_coroutine([&, id] {
-      volatile int locals[500];
-      for (int i = 0; i < 500; ++i) locals[i] = id * 1000 + i;
-      for (int round = 0; round < 3; ++round) nap(1 + id % 7);
-      for (int i = 0; i < 500; ++i) EXPECT_EQ(locals[i], id * 1000 + i);
-      ++finished;
-    }, &attr);
+    start_coroutine(
+        [&, id] {
+          volatile int locals[500];
+          for (int i = 0; i < 500; ++i) locals[i] = id * 1000 + i;
+          for (int round = 0; round < 3; ++round) nap(1 + id % 7);
+          for (int i = 0; i < 500; ++i) EXPECT_EQ(locals[i], id * 1000 + i);
+          ++finished;
+        },
+        &attr);
   run_loop_until([&] { return finished == 100; });
 }
 

@@ -46,12 +46,21 @@ API_CASE(api_release_at_every_kind_of_wait_frees_everything) {
       [] { sleep(100); },
       [] { sched_yield(); },
       [] { poll_one(idle.near, POLLIN); },
-      [] { char byte; _exit(read(idle.near, &byte, 1)); },
-      [] { char byte; _exit(read(pipe.near, &byte, 1)); },
+      [] {
+        char byte;
+        _exit(read(idle.near, &byte, 1));
+      },
+      [] {
+        char byte;
+        _exit(read(pipe.near, &byte, 1));
+      },
       [] { co_release(start_plain(co_yield_ct)), co_yield_ct(); },
   };
   stShareStack_t* const shared = co_alloc_sharestack(1, 128 * 1024);
-  const auto run_one_turn = [] { co_eventloop(co_get_epoll_ct(), [](void*) { return -1; }, nullptr); };
+  const auto run_one_turn = [] {
+    co_eventloop(
+        co_get_epoll_ct(), [](void*) { return -1; }, nullptr);
+  };
   size_t in_use[2];
   for (size_t& bytes : in_use) {
     for (int round = 0; round < 200; ++round, run_one_turn())
@@ -68,7 +77,8 @@ API_CASE(api_release_at_every_kind_of_wait_frees_everything) {
           }
           _exit(4);
         };
-        for (stCoRoutine_t* co : {start_plain(body), start_plain(body, shared), start_plain(body, shared)})
+        for (stCoRoutine_t* co :
+             {start_plain(body), start_plain(body, shared), start_plain(body, shared)})
           co_release(co);
       }
     bytes = mallinfo2().uordblks;
@@ -87,7 +97,8 @@ API_CASE(api_release_during_a_lookup_on_a_shared_stack) {
     EXPECT_EQ(gethostbyname_r(name, &host, room, sizeof room, &found, &why), 0);
     EXPECT_EQ(std::string(found->h_name), name);
   };
-  stCoRoutine_t *const released = start_plain(look_up, shared), *const kept = start_plain(look_up, shared);
+  stCoRoutine_t *const released = start_plain(look_up, shared), *const kept =
+                                                                    start_plain(look_up, shared);
   co_release(released);
   answer_slow_lookups(2);
   run_loop_until([&] { return co_has_ended(kept); });
@@ -118,15 +129,18 @@ API_CASE(api_release_passes_a_signal_on) {
 
 API_CASE(api_reset_starts_anew_and_keeps_the_handle_and_specifics) {
   static int starts;
-  for (stShareStack_t* shared : {static_cast<stShareStack_t*>(nullptr), co_alloc_sharestack(1, 0)}) {
+  for (stShareStack_t* shared :
+       {static_cast<stShareStack_t*>(nullptr), co_alloc_sharestack(1, 0)}) {
     static stCoRoutine_t* co;
     starts = 0;
-    co = start_plain([] {
-      EXPECT_EQ(notes->number++, starts++);
-      if (starts > 1) EXPECT_EQ(co_self() == co, true);
-      if (starts == 1) co_yield_ct();
-      if (starts == 2) sleep(100);
-    }, shared);
+    co = start_plain(
+        [] {
+          EXPECT_EQ(notes->number++, starts++);
+          if (starts > 1) EXPECT_EQ(co_self() == co, true);
+          if (starts == 1) co_yield_ct();
+          if (starts == 2) sleep(100);
+        },
+        shared);
     for (int i = 0; i < 3; ++i) co_reset(co), co_resume(co);
     EXPECT_EQ(starts, 4);
     EXPECT_EQ(co_has_ended(co), true);
@@ -153,7 +167,8 @@ API_CASE(api_threads_come_and_go) {
     for (int round = 0; round < 30; ++round)
       std::thread([] {
         notes->number = 1;
-        stCoRoutine_t* const co = start_plain([] { co_cond_timedwait(cond, 1), notes->number = 2; }, shared);
+        stCoRoutine_t* const co =
+            start_plain([] { co_cond_timedwait(cond, 1), notes->number = 2; }, shared);
         run_loop_until([&] { return co_has_ended(co); });
         co_release(co);
       }).join();

@@ -56,4 +56,14 @@ API_CASE(api_child_of_a_fork_runs_coroutines) {
     serve();
   }
 }
+
+// A byte comes in every turn, and another coroutine is always quicker.
+API_CASE(api_timeout_passes_although_the_waiter_is_woken_in_every_turn) {
+  const Pair p = socket_pair();
+  start_coroutine([&] {
+    for (;;) get(p.near);
+  });
+  stCoRoutine_t* const loser = start_coroutine([&] { poll_one(p.near, POLLIN, 20); });
+  run_loop_until([&] { return put(p.far, "x"), co_has_ended(loser); });
+}
 #endif

@@ -43,7 +43,7 @@ API_CASE(api_resume_and_yield_keep_errno_and_exceptions_apart) {
       try {
         throw 2;
       } catch (int) {
-        errno = ERANGE, co_yield(co_self());
+        errno = ERANGE, co_yield (co_self());
         EXPECT_EQ(errno, ERANGE);
         EXPECT_EQ(rethrown(), 2);
       }

@@ -15,7 +15,8 @@ inline void expect_slow_host(const hostent* host) {
 }
 
 // Checks a call of a reentrant function. Its buffer is misaligned.
-inline void expect_filled(const std::function<int(hostent*, char*, size_t, hostent**, int*)>& call) {
+inline void expect_filled(
+    const std::function<int(hostent*, char*, size_t, hostent**, int*)>& call) {
   hostent host, *found;
   char room[512];
   int why;
@@ -45,8 +46,13 @@ CASE(name_lookups_of_each_kind_wait_side_by_side) {
       [] { expect_slow_host(gethostbyname2("slow.test", AF_INET)); },
       [&] { expect_slow_host(gethostbyaddr(&address.sin_addr, 4, AF_INET)); },
       [] { expect_filled([](auto... out) { return gethostbyname_r("slow.test", out...); }); },
-      [] { expect_filled([](auto... out) { return gethostbyname2_r("slow.test", AF_INET, out...); }); },
-      [&] { expect_filled([&](auto... out) { return gethostbyaddr_r(&address.sin_addr, 4, AF_INET, out...); }); },
+      [] {
+        expect_filled([](auto... out) { return gethostbyname2_r("slow.test", AF_INET, out...); });
+      },
+      [&] {
+        expect_filled(
+            [&](auto... out) { return gethostbyaddr_r(&address.sin_addr, 4, AF_INET, out...); });
+      },
   };
   std::list<Task> lookups;
   for (const auto& look_up : kinds) lookups.emplace_back(look_up);

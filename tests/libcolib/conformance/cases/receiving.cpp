@@ -196,3 +196,15 @@ CASE(receive_sees_no_end_before_the_last_byte) {
     peer.join(), close(p.near);
   }
 }
+
+CASE(receive_many_keeps_an_error_for_the_next_call) {
+  const Pair p = udp_pair();
+  put(p.far, "x"), close(p.far);
+  Task reader([&] {
+    Batch batch;
+    EXPECT_EQ(recvmmsg(p.near, batch.messages, 3, 0, nullptr), 1);
+    EXPECT_EQ(get(p.near), error_text(ECONNREFUSED));
+    EXPECT_ERRNO(recvmmsg(-1, batch.messages, 0, 0, nullptr), EBADF);
+  });
+  put(p.near, "nobody is there");
+}

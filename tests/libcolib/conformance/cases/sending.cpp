@@ -86,7 +86,8 @@ API_CASE(send_never_goes_on_with_the_next_owner_of_its_number) {
 
 // The sender polls as writable, since it is the receiver that has no room.
 CASE(send_to_a_full_unix_datagram_socket) {
-  const int receiver = bound_socket(AF_UNIX, SOCK_DGRAM), sender = bound_socket(AF_UNIX, SOCK_DGRAM);
+  const int receiver = bound_socket(AF_UNIX, SOCK_DGRAM),
+            sender = bound_socket(AF_UNIX, SOCK_DGRAM);
   Address to = address_of(receiver);
   int queued = 0;
   while (sendto(sender, "x", 1, MSG_DONTWAIT, to.get(), to.size) == 1) ++queued;

@@ -33,7 +33,7 @@ CASE(signal_handlers_read_back_as_they_were_set) {
   EXPECT_EQ(old_sigset(SIGUSR1, first) == second, true);
 
   static std::atomic<int> sender;
-  struct sigaction action{};
+  struct sigaction action {};
   action.sa_flags = SA_SIGINFO | SA_RESETHAND;
   action.sa_sigaction = [](int, siginfo_t* details, void*) { sender = details->si_pid; };
   struct sigaction old;
@@ -74,12 +74,13 @@ CASE(signal_handler_is_left_by_a_jump) {
 // The handler meets the runtime at every point, and makes hooked calls there.
 CASE(signal_storm_disturbs_no_transfer) {
   static const Pair log = socket_pair();
-  struct sigaction action{};
+  struct sigaction action {};
   action.sa_flags = SA_RESTART;
   action.sa_handler = [](int) {
     const int saved = errno;
     char byte;
-    if (write(log.far, "x", 1) != 1 || read(log.near, &byte, 1) != 1 || close(dup(log.near))) _exit(3);
+    if (write(log.far, "x", 1) != 1 || read(log.near, &byte, 1) != 1 || close(dup(log.near)))
+      _exit(3);
     errno = saved;
   };
   MUST(sigaction(SIGALRM, &action, nullptr));
@@ -149,7 +150,7 @@ CASE(signals_that_are_all_blocked_stay_so) {
 CASE(thread_is_interrupted_and_cancelled_in_a_read) {
   static const Pair p = socket_pair();
   static std::atomic<bool> interrupted, unwound;
-  struct sigaction action{};
+  struct sigaction action {};
   action.sa_handler = [](int) {};
   MUST(sigaction(SIGUSR1, &action, nullptr));
   std::thread reader([] {

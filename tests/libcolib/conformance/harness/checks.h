@@ -18,10 +18,9 @@ struct Case {
 inline std::vector<Case> all_cases;
 inline bool coroutine_mode = false;
 
-#define DECLARE_CASE(name, library_api)                        \
-  static void name();                                          \
-  static const bool name##_added =                             \
-      (all_cases.push_back({#name, name, library_api}), true); \
+#define DECLARE_CASE(name, library_api)                                                     \
+  static void name();                                                                       \
+  static const bool name##_added = (all_cases.push_back({#name, name, library_api}), true); \
   static void name()
 
 // Runs in both modes; the body is itself a task.
@@ -53,23 +52,22 @@ inline std::string show(const std::string& s) {
   return s.size() <= 64 ? '"' + s + '"' : std::to_string(s.size()) + " bytes";
 }
 
-#define EXPECT_THAT(what, seen, op, expected, wording)                      \
-  do {                                                                      \
-    const auto seen_ = (seen);                                              \
-    const decltype(seen_) expected_ = (expected);                           \
-    if (!(seen_ op expected_)) {                                            \
-      const std::string text_ = show(seen_);                                \
-      fail(__FILE__, __LINE__, what, wording + show(expected_), text_);     \
-    }                                                                       \
+#define EXPECT_THAT(what, seen, op, expected, wording)                  \
+  do {                                                                  \
+    const auto seen_ = (seen);                                          \
+    const decltype(seen_) expected_ = (expected);                       \
+    if (!(seen_ op expected_)) {                                        \
+      const std::string text_ = show(seen_);                            \
+      fail(__FILE__, __LINE__, what, wording + show(expected_), text_); \
+    }                                                                   \
   } while (0)
 #define EXPECT_EQ(seen, expected) EXPECT_THAT(#seen, seen, ==, expected, "")
 #define EXPECT_AT_LEAST(seen, bound) EXPECT_THAT(#seen, seen, >=, bound, "at least ")
 #define EXPECT_BELOW(seen, bound) EXPECT_THAT(#seen, seen, <, bound, "below ")
-#define EXPECT_ERRNO(call, code)                                            \
-  do {                                                                      \
-    const long seen_ = (call);                                              \
-    if (seen_ != -1 || errno != (code))                                     \
-      fail(__FILE__, __LINE__, #call, "-1 " #code, show(seen_));            \
+#define EXPECT_ERRNO(call, code)                                                                   \
+  do {                                                                                             \
+    const long seen_ = (call);                                                                     \
+    if (seen_ != -1 || errno != (code)) fail(__FILE__, __LINE__, #call, "-1 " #code, show(seen_)); \
   } while (0)
 
 // A step that has to succeed; evaluates to its result.

@@ -15,8 +15,8 @@
 #include "co_routine.h"
 #endif
 
-constexpr int kPromptMs = 900;     // Generous bound for anything short or immediate.
-constexpr int kTickMs = 10;        // Socket timeouts are only as exact as a kernel tick.
+constexpr int kPromptMs = 900;  // Generous bound for anything short or immediate.
+constexpr int kTickMs = 10;     // Socket timeouts are only as exact as a kernel tick.
 
 class Stopwatch {
  public:
