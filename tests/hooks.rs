@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, panic, process, ptr, thread};
 
 use coloop::io::Adapter;
@@ -304,7 +304,8 @@ fn a_busy_socket_stops_waking_a_loop_that_has_closed_it_or_left_it_alone() {
             far.write_all(b"x").unwrap();
             copy.peek(&mut [0]).unwrap();
             let is_woken =
-                co_poll(&mut [PollFd::new(&event_loop, Events::IN)], Some(0 * MS)).unwrap() == 1;
+                co_poll(&mut [PollFd::new(&event_loop, Events::IN)], Some(Duration::ZERO)).unwrap()
+                    == 1;
             turn_once();
             copy.read_exact(&mut [0]).unwrap();
             is_woken
