@@ -1,7 +1,7 @@
 // Measures whichever libcolib.so it is run with, through libco's interface alone.
 //
 //   api WORK [COUNT]   prints one figure; `main` lists the kinds of work
-//   api echo           prints its port, and serves until its input ends
+//   api echo BYTES     prints its port, and serves until its input ends
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -23,6 +23,8 @@
 #include <vector>
 
 #include "co_routine.h"
+
+int co_accept(int, sockaddr*, socklen_t*);
 
 static long epoll_ctl_calls;
 
@@ -194,6 +196,66 @@ double hook_overhead(const char* name, Arguments... arguments) {
   return differences[differences.size() / 2];
 }
 
+// The time of a call that need not wait, with hooks on or off.
+double call_time(bool has_hooks, std::function<void()> call) {
+  constexpr long kCalls = 2000;
+  static std::function<void()> measure;
+  double nanos = 0;
+  measure = [&] {
+    if (has_hooks) co_enable_hook_sys();
+    nanos = best_nanos_each(kCalls, [&] {
+      for (long i = 0; i < kCalls; ++i) call();
+    });
+  };
+  static bool done;
+  start([](void*) -> void* { return measure(), done = true, nullptr; });
+  if (!done) run_until(done);
+  return nanos;
+}
+
+double pipe_time(bool has_hooks) {
+  int fds[2];
+  if (pipe(fds)) exit(1);
+  return call_time(has_hooks, [&] {
+    char byte = 0;
+    if (write(fds[1], &byte, 1) != 1 || read(fds[0], &byte, 1) != 1) exit(1);
+  });
+}
+
+double file_time(bool has_hooks) {
+  const int file = fileno(tmpfile());
+  return call_time(has_hooks, [&] {
+    if (write(file, "a line of a log\n", 16) != 16) exit(1);
+  });
+}
+
+int listen_on_loopback(int flags, sockaddr_in& address) {
+  const int listener = socket(AF_INET, SOCK_STREAM | flags, 0), on = 1;
+  address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  socklen_t size = sizeof address;
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (bind(listener, generic, size) || listen(listener, 1 << 20)) exit(1);
+  getsockname(listener, generic, &size);
+  return listener;
+}
+
+double connection_time(bool has_hooks) {
+  sockaddr_in address;
+  const int listener = listen_on_loopback(0, address);
+  return call_time(has_hooks, [&] {
+    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+    const linger at_once{1, 0};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    if (connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof address)) exit(1);
+    const int accepted = accept(listener, nullptr, nullptr);
+    close(fd), close(accepted);
+  });
+}
+
+size_t buffer_size;
+std::vector<stCoRoutine_t*> finished;
+
 void* echo_connection(void* arg) {
   const int fd = reinterpret_cast<long>(arg);
   co_enable_hook_sys();
@@ -201,9 +263,10 @@ void* echo_connection(void* arg) {
   const timeval long_time{3600, 0};
   fcntl(fd, F_SETFL, 0);
   setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &long_time, sizeof long_time);
-  char buffer[1024];
-  for (ssize_t n; (n = read(fd, buffer, sizeof buffer)) > 0 && write(fd, buffer, n) == n;) continue;
+  void* const buffer = alloca(buffer_size);
+  for (ssize_t n; (n = read(fd, buffer, buffer_size)) > 0 && write(fd, buffer, n) == n;) continue;
   close(fd);
+  finished.push_back(co_self());
   return nullptr;
 }
 
@@ -213,19 +276,14 @@ void wait_to_read(int fd) {
 }
 
 [[noreturn]] void serve_echo() {
-  static const int listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), on = 1;
-  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-  socklen_t size = sizeof address;
-  auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  if (bind(listener, generic, size) || listen(listener, 1 << 20) ||
-      getsockname(listener, generic, &size))
-    exit(1);
+  sockaddr_in address;
+  static const int listener = listen_on_loopback(SOCK_NONBLOCK, address);
   printf("%d\n", ntohs(address.sin_port));
   fflush(stdout);
   start([](void*) -> void* { wait_to_read(STDIN_FILENO), _exit(0); });
   start([](void*) -> void* {
     for (;;) {
+      for (; !finished.empty(); finished.pop_back()) co_release(finished.back());
       const long fd = co_accept(listener, nullptr, nullptr);
       fd < 0 ? wait_to_read(listener) : void(start(echo_connection, reinterpret_cast<void*>(fd)));
     }
@@ -254,7 +312,10 @@ int main(int argc, char** argv) {
       {"write", [&] { return hook_overhead<decltype(write)>("write", zeros, &byte, 1); }},
       {"close", [&] { return hook_overhead<decltype(close)>("close", -1); }},
       {"getenv", [&] { return hook_overhead<char*(const char*)>("getenv", ""); }},
-      {"echo", []() -> double { serve_echo(); }},
+      {"pipe", [&] { return pipe_time(count); }},
+      {"file", [&] { return file_time(count); }},
+      {"connection", [&] { return connection_time(count); }},
+      {"echo", [&]() -> double { buffer_size = count, serve_echo(); }},
   };
   const auto kind = kinds.find(argc > 1 ? argv[1] : "");
   if (kind == kinds.end()) {

@@ -58,7 +58,18 @@ pub fn run() -> Result {
             .print();
     }
 
-    let start = |index: usize| Child::of(Core::Measured, &mut libraries.command(index, "echo"));
+    for (work, kind) in [
+        ("a write to a file", "file"),
+        ("a write to a pipe and a read", "pipe"),
+        ("connect + accept + close", "connection"),
+    ] {
+        let time = |hooks| libraries.figure(0, &format!("{kind} {hooks}"));
+        Row::new(work, [("hooks on", time(1)?), ("off", time(0)?)]).against("off", None).print();
+    }
+
+    let start = |index: usize, buffer: usize| {
+        Child::of(Core::Measured, &mut libraries.command(index, &format!("echo {buffer}")))
+    };
     echo_beside_native(&libraries.folders.iter().map(|(name, _)| *name).collect::<Vec<_>>(), &start)
 }
 
@@ -69,11 +80,15 @@ impl Libraries {
         command
     }
 
+    fn figure(&self, index: usize, arguments: &str) -> Result<f64> {
+        Ok(stdout_of(&mut self.command(index, arguments)).trim().parse()?)
+    }
+
     /// The median of a few runs, in which the libraries take turns.
     fn row(&self, work: &str, arguments: &str) -> Result<Row> {
         let mut figures = vec![Vec::new(); self.folders.len()];
         for index in (0..self.folders.len()).cycle().take(RUNS * self.folders.len()) {
-            figures[index].push(stdout_of(&mut self.command(index, arguments)).trim().parse()?);
+            figures[index].push(self.figure(index, arguments)?);
         }
         let names = self.folders.iter().map(|(name, _)| *name);
         Ok(Row::new(work, names.zip(figures.into_iter().map(crate::measure::median))))

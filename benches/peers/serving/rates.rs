@@ -1,6 +1,6 @@
 //! How many requests a second each server answers.
 
-use super::servers::SERVERS;
+use super::servers::{LARGE_BUFFER, SERVERS, SMALL_BUFFER};
 use super::{Load, Pair, Pattern, Service};
 use crate::Result;
 use crate::child::Child;
@@ -55,29 +55,35 @@ pub fn other_io() -> Result {
     Ok(())
 }
 
-/// Echo through hooked `read` and `write`. `start` starts the server of one of `libraries`.
+/// Echo through hooked `read` and `write`. `start` starts the server of one of `libraries`,
+/// with a buffer of so many bytes.
 pub fn echo_beside_native(
     libraries: &[&'static str],
-    start: &dyn Fn(usize) -> Result<Child>,
+    start: &dyn Fn(usize, usize) -> Result<Child>,
 ) -> Result {
     heading("Echo through hooks, thousands of requests a second");
     let names = [libraries, &["coloop", "epoll"]].concat();
-    for (connections, rounds, requests) in
-        [(100, 15, 5000), (1000, 15, 10_000), (10_000, 3, 50_000)]
-    {
-        let load = Load::new(Service::Echo, Pattern::Requests, connections);
+    let echo = |connections| Load::new(Service::Echo, Pattern::Requests, connections);
+    for (work, load, rounds, requests) in [
+        ("100 connections", echo(100), 15, 5000),
+        ("1,000 connections", echo(1000), 15, 10_000),
+        ("10,000 connections", echo(10_000), 3, 50_000),
+        ("churn, on one core", Load::new(Service::Echo, Pattern::Churn, 50).on_one_core(), 10, 500),
+        ("1 MiB streams", Load::new(Service::Stream, Pattern::Stream, 8), 10, 48),
+    ] {
+        let buffer = if load.service == Service::Stream { LARGE_BUFFER } else { SMALL_BUFFER };
         let rates = take_turns(names.len(), rounds, requests, |index| {
             if index >= libraries.len() {
                 return Pair::start(names[index], load, &[]);
             }
-            let mut server = start(index)?;
+            let mut server = start(index, buffer)?;
             let port = server.answer()?;
             Pair::with_server((server, port), load)
         })?;
         let target =
-            |name| (name == "libco" && connections == 1000).then_some(Target::AtLeast(1.35));
+            |name| (name == "libco" && load.connections == 1000).then_some(Target::AtLeast(1.35));
         let targets = names[1..].iter().copied().map(target);
-        row_of(&format!("{connections} connections"), &names, &rates, targets).print();
+        row_of(work, &names, &rates, targets).print();
     }
     Ok(())
 }

@@ -12,8 +12,8 @@ use socket2::Socket;
 
 use super::{Service, http};
 
-const SMALL_BUFFER: usize = 1024;
-const LARGE_BUFFER: usize = 64 << 10;
+pub const SMALL_BUFFER: usize = 1024;
+pub const LARGE_BUFFER: usize = 64 << 10;
 
 /// The socket is bound, and listens unless it is UDP's.
 pub type Server = fn(Service, Socket) -> io::Result<()>;
