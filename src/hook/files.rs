@@ -1,5 +1,7 @@
 //! Reading and writing anything but a socket.
 
+use std::cell::Cell;
+use std::hint;
 use std::os::fd::RawFd;
 
 use nix::errno::Errno;
@@ -11,18 +13,49 @@ use super::one_file::OneFile;
 use super::query::{self, Kind, Purpose};
 use super::retry::retry;
 
+thread_local! {
+    /// Numbers that were no sockets at their last use, each at its remainder.
+    static RECENT_FILES: [Cell<RawFd>; 16] = const { [const { Cell::new(-1) }; 16] };
+}
+
+#[inline(always)]
+fn with_hint<T>(fd: RawFd, f: impl FnOnce(&Cell<RawFd>) -> T) -> T {
+    RECENT_FILES.with(|recent| f(&recent[fd as usize % recent.len()]))
+}
+
+/// Tries `on_socket`, which finds out for free whether `fd` is one, unless it is unlikely to be.
+#[inline(always)]
+pub(super) fn socket_or_file(
+    fd: RawFd,
+    on_socket: impl FnOnce() -> Outcome<usize>,
+    on_file: impl FnOnce(Kind) -> Outcome<usize>,
+) -> Outcome<usize> {
+    let mut kind = None;
+    if with_hint(fd, Cell::get) == fd {
+        hint::cold_path();
+        with_hint(fd, |hint| hint.set(-1));
+        kind = Some(query::kind(fd)).filter(|&kind| kind != Kind::Socket);
+    }
+    if kind.is_none() {
+        match on_socket() {
+            Err(Errno::ENOTSOCK) => hint::cold_path(),
+            outcome => return outcome,
+        }
+    }
+    with_hint(fd, |hint| hint.set(fd));
+    on_file(kind.unwrap_or_else(|| query::kind(fd)))
+}
+
 /// `plain` makes the blocking call, for what comes after so many bytes.
-#[cold]
 #[inline(never)]
 pub(super) fn transfer(
     call: Call<'_>,
-    fd: RawFd,
+    (fd, kind): (RawFd, Kind),
     purpose: Purpose,
     buffers: Buffers<'_>,
     plain: &dyn Fn(usize) -> isize,
 ) -> Outcome<usize> {
-    let kind = query::kind(fd);
-    if kind == Kind::AlwaysReady || !query::is_blocking(fd) {
+    if kind == Kind::AlwaysReady || (kind == Kind::Other && !query::is_blocking(fd)) {
         return counted(plain(0));
     }
     let mut file = OneFile::begin(call, fd, purpose)?;
@@ -35,6 +68,7 @@ pub(super) fn transfer(
     // A terminal that waits for several bytes would hand over fewer when it is interrupted.
     let mut is_first = !matches!(terminal, Some((2.., _)));
     let mut attempt = |done| match without_waiting(fd, purpose, buffers, done) {
+        Err(Errno::EOPNOTSUPP) if !query::is_blocking(fd) => counted(plain(done)),
         // `poll` says nothing of errors in the call, nor of a FIFO that has never had a writer.
         Err(Errno::EOPNOTSUPP) if is_first || query::is_ready(fd, purpose.interest()) => {
             is_first = false;

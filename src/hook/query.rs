@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
+use rustix::fs::{AtFlags, Statx, StatxFlags, statx};
 
 use crate::event_loop::events_now;
 use crate::sys::poll::{Events, PollFd};
@@ -34,16 +35,23 @@ pub(super) enum Kind {
     Other,
 }
 
-fn status(fd: RawFd) -> Option<libc::stat> {
-    let mut status = MaybeUninit::uninit();
-    // SAFETY: `fstat` fills `status` if it succeeds.
-    unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }
+/// Not `fstat`: asking for a file's times makes the next write to it record new ones.
+fn status(fd: RawFd) -> Option<Statx> {
+    // SAFETY: the kernel checks the number.
+    let fd = (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) })?;
+    statx(
+        fd,
+        c"",
+        AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
+        StatxFlags::TYPE | StatxFlags::INO,
+    )
+    .ok()
 }
 
 /// Tells sockets, pipes and terminals from one another.
 #[inline(never)]
-pub(super) fn identity(fd: RawFd) -> Option<(u64, u64)> {
-    status(fd).map(|status| (status.st_dev, status.st_ino))
+pub(super) fn identity(fd: RawFd) -> Option<(u32, u32, u64)> {
+    status(fd).map(|status| (status.stx_dev_major, status.stx_dev_minor, status.stx_ino))
 }
 
 #[inline(never)]
@@ -51,8 +59,8 @@ pub(super) fn kind(fd: RawFd) -> Kind {
     const MEMORY_DEVICES: u32 = 1;
     const KERNEL_LOG: u32 = 11;
     let Some(status) = status(fd) else { return Kind::AlwaysReady };
-    let (major, minor) = (libc::major(status.st_rdev), libc::minor(status.st_rdev));
-    match status.st_mode & libc::S_IFMT {
+    let (major, minor) = (status.stx_rdev_major, status.stx_rdev_minor);
+    match u32::from(status.stx_mode) & libc::S_IFMT {
         libc::S_IFSOCK => Kind::Socket,
         libc::S_IFIFO => Kind::Pipe,
         libc::S_IFREG | libc::S_IFBLK | libc::S_IFDIR => Kind::AlwaysReady,

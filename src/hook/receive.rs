@@ -87,15 +87,25 @@ unsafe fn read_one(call: Call<'_>, fd: RawFd, to: *mut c_void, len: usize) -> Ou
     let rest = move |done| (to.wrapping_byte_add(done), len - done);
     // SAFETY: the caller's promise.
     unsafe {
-        match receive(call, fd, len, 0, move |done, flags| {
-            real::recv(fd, rest(done).0, rest(done).1, flags)
-        }) {
-            Err(Errno::ENOTSOCK) => {
+        files::socket_or_file(
+            fd,
+            #[inline(always)]
+            || {
+                receive(call, fd, len, 0, move |done, flags| {
+                    real::recv(fd, rest(done).0, rest(done).1, flags)
+                })
+            },
+            |kind| {
                 let plain = move |_| real::read(fd, to, len);
-                files::transfer(call, fd, Purpose::Read, Buffers::one(&buffer(to, len)), &plain)
-            }
-            outcome => outcome,
-        }
+                files::transfer(
+                    call,
+                    (fd, kind),
+                    Purpose::Read,
+                    Buffers::one(&buffer(to, len)),
+                    &plain,
+                )
+            },
+        )
     }
 }
 
@@ -107,13 +117,14 @@ unsafe fn read_many(call: Call<'_>, fd: RawFd, buffers: Buffers<'_>) -> Outcome<
     unsafe {
         let attempt =
             |done, flags| buffers.with_message(done, |mut it| real::recvmsg(fd, &mut it, flags));
-        match receive(call, fd, buffers.len(), 0, attempt) {
-            Err(Errno::ENOTSOCK) => {
+        files::socket_or_file(
+            fd,
+            || receive(call, fd, buffers.len(), 0, attempt),
+            |kind| {
                 let plain = |_| buffers.with_rest(0, |array, count| real::readv(fd, array, count));
-                files::transfer(call, fd, Purpose::Read, buffers, &plain)
-            }
-            outcome => outcome,
-        }
+                files::transfer(call, (fd, kind), Purpose::Read, buffers, &plain)
+            },
+        )
     }
 }
 

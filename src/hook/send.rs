@@ -69,15 +69,25 @@ unsafe fn write_one(call: Call<'_>, fd: RawFd, from: *const c_void, len: usize) 
     let after = move |done| from.wrapping_byte_add(done);
     // SAFETY: the caller's promise.
     unsafe {
-        match send_all(call, fd, len, 0, move |done, flags| {
-            real::send(fd, after(done), len - done, flags)
-        }) {
-            Err(Errno::ENOTSOCK) => {
+        files::socket_or_file(
+            fd,
+            #[inline(always)]
+            || {
+                send_all(call, fd, len, 0, move |done, flags| {
+                    real::send(fd, after(done), len - done, flags)
+                })
+            },
+            |kind| {
                 let plain = move |done| real::write(fd, after(done), len - done);
-                files::transfer(call, fd, Purpose::Write, Buffers::one(&buffer(from, len)), &plain)
-            }
-            outcome => outcome,
-        }
+                files::transfer(
+                    call,
+                    (fd, kind),
+                    Purpose::Write,
+                    Buffers::one(&buffer(from, len)),
+                    &plain,
+                )
+            },
+        )
     }
 }
 
@@ -88,13 +98,14 @@ unsafe fn write_many(call: Call<'_>, fd: RawFd, buffers: Buffers<'_>) -> Outcome
     // SAFETY: the caller's promise.
     unsafe {
         let attempt = |done, flags| buffers.with_message(done, |it| real::sendmsg(fd, &it, flags));
-        match send_all(call, fd, buffers.len(), 0, attempt) {
-            Err(Errno::ENOTSOCK) => {
+        files::socket_or_file(
+            fd,
+            || send_all(call, fd, buffers.len(), 0, attempt),
+            |kind| {
                 let plain = |done| buffers.with_rest(done, |it, count| real::writev(fd, it, count));
-                files::transfer(call, fd, Purpose::Write, buffers, &plain)
-            }
-            outcome => outcome,
-        }
+                files::transfer(call, (fd, kind), Purpose::Write, buffers, &plain)
+            },
+        )
     }
 }
 

@@ -173,3 +173,12 @@ CASE(sendfile_and_splice_wait_for_nothing_that_they_do_not_need) {
   EXPECT_ERRNO(splice(other.near, nullptr, p.far, nullptr, 9, 0), EINVAL);
   EXPECT_ERRNO(splice(pipe_pair().near, nullptr, 999, nullptr, 9, 0), EBADF);
 }
+
+CASE(file_number_names_each_kind_in_turn) {
+  const int fd = temp_file("file");
+  EXPECT_EQ(get(fd), "file");
+  for (const Pair p : {socket_pair(), pipe_pair(), fifo_pair(), tcp_pair(), terminal_pair()}) {
+    MUST(dup2(p.near, fd));
+    expect_read_waits({fd, p.far});
+  }
+}
