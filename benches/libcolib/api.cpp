@@ -4,6 +4,7 @@
 //   api echo BYTES     prints its port, and serves until its input ends
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
@@ -311,6 +312,12 @@ int main(int argc, char** argv) {
       {"read", [&] { return hook_overhead<decltype(read)>("read", zeros, &byte, 1); }},
       {"write", [&] { return hook_overhead<decltype(write)>("write", zeros, &byte, 1); }},
       {"close", [&] { return hook_overhead<decltype(close)>("close", -1); }},
+      // This one fails without a system call, after which branches are mispredicted at random.
+      {"getnameinfo",
+       [&] {
+         return hook_overhead<decltype(getnameinfo)>("getnameinfo", nullptr, 0, nullptr, 0, nullptr,
+                                                     0, 0);
+       }},
       {"getenv", [&] { return hook_overhead<char*(const char*)>("getenv", ""); }},
       {"pipe", [&] { return pipe_time(count); }},
       {"file", [&] { return file_time(count); }},

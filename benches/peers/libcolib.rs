@@ -51,7 +51,7 @@ pub fn run() -> Result {
         let row = libraries.row(work, arguments)?;
         if libraries.folders.len() > 1 { row.against("libco", target) } else { row }.print();
     }
-    for call in ["read", "write", "close", "getenv"] {
+    for call in ["read", "write", "close", "getnameinfo", "getenv"] {
         libraries
             .row(&format!("what the hook of {call} adds when off"), call)?
             .within(Target::AtMost(5.0))

@@ -66,8 +66,10 @@ pub fn echo_beside_native(
     let echo = |connections| Load::new(Service::Echo, Pattern::Requests, connections);
     for (work, load, rounds, requests) in [
         ("100 connections", echo(100), 15, 5000),
-        ("1,000 connections", echo(1000), 15, 10_000),
-        ("10,000 connections", echo(10_000), 3, 50_000),
+        // A socket that has idled between two rounds costs the hooks more for two requests.
+        ("1,000 connections, 10 requests each", echo(1000), 10, 10_000),
+        ("1,000 connections, 50 each", echo(1000), 5, 50_000),
+        ("10,000 connections, 10 each", echo(10_000), 1, 100_000),
         ("churn, on one core", Load::new(Service::Echo, Pattern::Churn, 50).on_one_core(), 10, 500),
         ("1 MiB streams", Load::new(Service::Stream, Pattern::Stream, 8), 10, 48),
     ] {
