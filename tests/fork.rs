@@ -3,6 +3,7 @@
 mod support;
 
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
 use std::{process, thread};
@@ -204,5 +205,27 @@ fn forking_while_other_threads_hold_the_locks_strands_no_child() {
                 }));
             }
         });
+    });
+}
+
+#[test]
+fn a_daemon_keeps_the_files_that_it_opens_under_the_loops_numbers() {
+    in_own_process(|| {
+        // With a host, a spawn between turns writes to the loop's eventfd.
+        EventLoop::current().unwrap().as_raw_fd();
+        turn_once();
+        assert_succeeds(fork(|| {
+            // SAFETY: nothing in this child uses what it has inherited.
+            (3..64).for_each(|fd| _ = unsafe { libc::close(fd) });
+            let sockets = [(); 4].map(|()| UnixStream::pair().unwrap());
+            assert_eq!(spawn(|| 7).join().unwrap(), 7);
+            for (near, far) in &sockets {
+                for (mut from, mut to) in [(near, far), (far, near)] {
+                    let mut received = [0; 16];
+                    from.write_all(b"x").unwrap();
+                    assert_eq!(to.read(&mut received).unwrap(), 1);
+                }
+            }
+        }));
     });
 }

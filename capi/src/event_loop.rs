@@ -73,7 +73,14 @@ unsafe extern "C-unwind" fn co_eventloop(
 ) {
     // SAFETY: the caller keeps the contract in the header, and this frame has nothing to drop.
     unsafe {
-        while turn_once(context) && tick.map(|tick| tick(argument)) != Some(-1) {
+        loop {
+            let mut state = 0;
+            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state);
+            let has_turned = turn_once(context);
+            pthread_setcancelstate(state, &mut state);
+            if !has_turned || tick.map(|tick| tick(argument)) == Some(-1) {
+                return;
+            }
             pthread_testcancel();
         }
     }
@@ -81,18 +88,9 @@ unsafe extern "C-unwind" fn co_eventloop(
 
 /// Returns whether it has.
 extern "C" fn turn_once(context: usize) -> bool {
-    if check("co_eventloop", context).is_err() {
-        return false;
-    }
-    let mut state = 0;
-    // SAFETY: `state` is writable. Neither call is a cancellation point.
-    let turned = unsafe {
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state);
-        let turned = from_c(|| coloop::co_eventloop(|| ControlFlow::Break(())));
-        pthread_setcancelstate(state, &mut state);
-        turned
-    };
-    turned.is_ok_and(|turned| turned.map_err(|error| fail("co_eventloop", error)).is_ok())
+    check("co_eventloop", context).is_ok()
+        && from_c(|| coloop::co_eventloop(|| ControlFlow::Break(())))
+            .is_ok_and(|turned| turned.map_err(|error| fail("co_eventloop", error)).is_ok())
 }
 
 const PTHREAD_CANCEL_DISABLE: c_int = 1;

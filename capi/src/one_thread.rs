@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::mistake::refuse;
 
@@ -26,8 +26,12 @@ struct Slot<T> {
     value: UnsafeCell<Option<Rc<T>>>,
 }
 
-/// The addresses of the vacant slots, whose layout is the same for any `T`.
-static VACANT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+/// The addresses of the vacant slots, whose layout is the same for any `T`. In the child of a fork
+/// the lock may be held for ever, and then slots are not reused.
+fn vacant_slots() -> Option<MutexGuard<'static, Vec<usize>>> {
+    static VACANT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    (0..1000).find_map(|_| VACANT.try_lock().ok())
+}
 
 /// Differs between any two live threads.
 #[inline(always)]
@@ -43,7 +47,7 @@ impl<T: 'static> OneThread<T> {
     pub(crate) const NULL: Self = Self(0, PhantomData);
 
     pub(crate) fn allocate(value: T) -> Self {
-        let vacant = VACANT.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let vacant = vacant_slots().and_then(|mut slots| slots.pop());
         let address = vacant.unwrap_or_else(|| {
             let slot = Slot::<T> { handle: 0.into(), thread: 0.into(), value: None.into() };
             let slot = Box::leak(Box::new(slot));
@@ -96,7 +100,9 @@ impl<T: 'static> OneThread<T> {
             self.slot()
         };
         slot.handle.store(self.0.wrapping_add(1 << SERIAL_SHIFT), Relaxed);
-        VACANT.lock().unwrap_or_else(PoisonError::into_inner).push(ptr::from_ref(slot).addr());
+        if let Some(mut slots) = vacant_slots() {
+            slots.push(ptr::from_ref(slot).addr());
+        }
     }
 
     /// # Safety

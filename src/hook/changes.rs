@@ -134,7 +134,8 @@ fn replaces_marked(from: RawFd, to: RawFd) -> bool {
 fn closing<T>(fds: impl IntoIterator<Item = RawFd>, close: impl FnOnce() -> T) -> T {
     let note = |fd| {
         closes::note(fd);
-        entry_of(fd).inspect(|it| it.expect_close(fd));
+        // The epoll instance may be the parent's.
+        entry_of(fd).filter(|_| !closes::is_forking()).inspect(|it| it.expect_close(fd));
     };
     waking(fds, note, close)
 }

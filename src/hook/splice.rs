@@ -72,11 +72,16 @@ fn forward_in(
 
     // Either may be closed during a wait for the other.
     let (identities, mut done) = (fds.map(query::identity), 0);
+    // The kernel waits on a pipe before it looks at the other end.
+    let writes_first = ends[1].0 == Kind::Pipe && ends[0].0 != Kind::Pipe;
     let move_some = |len| {
         let mut ends = Ends([
             from_blocks.then(|| OneFile::begin(call, from, Purpose::Read)).transpose()?,
             to_blocks.then(|| OneFile::begin(call, to, Purpose::Write)).transpose()?,
         ]);
+        if writes_first {
+            ends.0.reverse();
+        }
         // Polling first would wait for more room than the call needs, and hide its errors.
         retry(&mut ends, || match fds.map(query::identity) == identities {
             true => with_fuse(|| match counted(plain(len)) {

@@ -14,7 +14,6 @@ use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 use std::{io, process};
 
 use super::eventfd::EventFd;
-use super::fork::in_each_child;
 
 struct Number {
     closes: AtomicU32,
@@ -44,6 +43,7 @@ static PROCESS: AtomicU32 = AtomicU32::new(0);
 thread_local! {
     /// Zero until the thread marks something.
     static THREAD: Cell<u32> = const { Cell::new(0) };
+    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline(always)]
@@ -81,7 +81,33 @@ pub(crate) fn marked(first: u32, last: u32) -> impl Iterator<Item = RawFd> {
 
 /// The child of a `vfork` has our memory, and descriptors of its own.
 pub(crate) fn is_our_process() -> bool {
-    PROCESS.load(Relaxed) == process::id()
+    PROCESS.load(Relaxed) == process::id() || is_forking()
+}
+
+/// If so, the caller is a fork handler, and may be in a child that does not know it yet.
+pub(crate) fn is_forking() -> bool {
+    IS_FORKING.get()
+}
+
+fn follow_forks() {
+    extern "C" fn before() {
+        IS_FORKING.set(true);
+    }
+    extern "C" fn in_parent() {
+        IS_FORKING.set(false);
+    }
+    // A child may close all its descriptors, and open others under their numbers.
+    extern "C" fn in_child() {
+        BELL.store(-1, Relaxed);
+        PROCESS.store(process::id(), Relaxed);
+        IS_FORKING.set(false);
+    }
+    static HANDLERS: Once = Once::new();
+    HANDLERS.call_once(|| {
+        // SAFETY: the handlers are async-signal-safe.
+        let code = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        assert!(code == 0, "out of memory for a fork handler");
+    });
 }
 
 /// If so, the closing of another number may change its count.
@@ -121,13 +147,7 @@ pub(crate) fn announce(fd: Option<RawFd>) {
 
 /// It has an edge after each announcement. The first call in a process opens it.
 pub(crate) fn bell() -> io::Result<BorrowedFd<'static>> {
-    static FORK_HANDLER: Once = Once::new();
-    // A child may close all its descriptors, and open others under their numbers.
-    extern "C" fn forget_bell() {
-        BELL.store(-1, Relaxed);
-        PROCESS.store(process::id(), Relaxed);
-    }
-    in_each_child(&FORK_HANDLER, forget_bell);
+    follow_forks();
     if BELL.load(Acquire) < 0 {
         PROCESS.store(process::id(), Relaxed);
         let new = EventFd::new()?;

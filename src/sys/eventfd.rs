@@ -20,7 +20,9 @@ impl EventFd {
 
     /// Async-signal-safe. It fails only if someone has closed the descriptor behind our back.
     pub(crate) fn write(&self) {
-        _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+        if !self.0.is_lost() {
+            _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+        }
     }
 
     /// Replaces it with a new one.

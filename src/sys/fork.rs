@@ -46,6 +46,11 @@ impl Generation {
         Self(FORKS.load(Relaxed))
     }
 
+    /// How many forks lie between the first process that asked and this one.
+    pub(super) fn depth(self) -> u32 {
+        self.0
+    }
+
     #[inline]
     pub(crate) fn is_past(self) -> bool {
         self.0 != FORKS.load(Relaxed)

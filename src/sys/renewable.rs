@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use nix::errno::Errno;
 
+use super::fork::Generation;
+
 const F_SETSIG: c_int = 10;
 const F_GETSIG: c_int = 11;
 
@@ -38,6 +40,11 @@ impl Renewable {
         Ok(())
     }
 
+    /// Whether a child has closed it and not yet renewed it. Async-signal-safe.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.mark.load(Relaxed) != mark_of_this_process() && !self.is_ours()
+    }
+
     #[inline]
     fn number(&self) -> RawFd {
         self.fd.load(Relaxed)
@@ -49,12 +56,16 @@ impl Renewable {
     }
 }
 
+/// It differs from that of this process's ancestors, up to the fifteenth.
+fn mark_of_this_process() -> c_int {
+    64 - (Generation::current().depth() % 16) as c_int
+}
+
 /// Returns what `F_GETSIG` says from now on.
 fn give_mark(fd: RawFd) -> c_int {
-    static MARKED: AtomicI32 = AtomicI32::new(0);
     // SAFETY: neither takes a pointer.
     unsafe {
-        libc::fcntl(fd, F_SETSIG, 64 - MARKED.fetch_add(1, Relaxed).rem_euclid(16));
+        libc::fcntl(fd, F_SETSIG, mark_of_this_process());
         libc::fcntl(fd, F_GETSIG)
     }
 }

@@ -182,3 +182,10 @@ CASE(file_number_names_each_kind_in_turn) {
     expect_read_waits({fd, p.far});
   }
 }
+
+CASE(splice_into_a_full_pipe_waits_for_that_first) {
+  const Pair idle = tcp_pair(), full = pipe_pair();
+  fill(full.far);
+  Task proxy([&] { EXPECT_ERRNO(splice(idle.near, nullptr, full.far, nullptr, 9, 0), EPIPE); });
+  MUST(close(full.near));
+}

@@ -66,4 +66,21 @@ API_CASE(api_timeout_passes_although_the_waiter_is_woken_in_every_turn) {
   stCoRoutine_t* const loser = start_coroutine([&] { poll_one(p.near, POLLIN, 20); });
   run_loop_until([&] { return put(p.far, "x"), co_has_ended(loser); });
 }
+
+// The program's handler runs before the library's, and must not reach into the parent's loop.
+API_CASE(api_fork_handler_closes_a_socket_under_its_reader) {
+  static const Pair p = tcp_pair();
+  pthread_atfork(nullptr, nullptr, [] { close(p.near); });
+  std::string result;
+  bool is_reading = false;
+  start_coroutine([&] { busy(p), is_reading = true, result = get(p.near); });
+  run_loop_until([&] { return is_reading; });
+  const pid_t child = MUST(fork());
+  if (child == 0) put(socket_pair().far, "not for the reader");
+  int status = 0;
+  if (child != 0) MUST(waitpid(child, &status, 0)), put(p.far, "x");
+  run_loop_until([&] { return result != ""; });
+  EXPECT_EQ(result, child ? "x" : error_text(EBADF));
+  if (child == 0) _exit(0);
+}
 #endif
