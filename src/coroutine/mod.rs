@@ -35,7 +35,7 @@ pub use self::record::Status;
 pub(crate) use self::record::{Cause, Driver, Reason, Record};
 pub(crate) use self::region::Region;
 pub(crate) use self::registry::{has_surplus, live, shrink, thread_record};
-pub(crate) use self::running::{Running, is_release, outlast, with_running};
+pub(crate) use self::running::{Running, is_release, may_suspend, outlast, with_running};
 pub(crate) use self::shared::SharedStack;
 pub(crate) use self::spares::Spares;
 pub(crate) use self::switch::OnThreadStack;

@@ -41,6 +41,12 @@ pub(crate) fn with_running<R>(f: impl FnOnce(Option<Running<'_>>) -> R) -> R {
     f(record.as_deref().map(Running))
 }
 
+/// Whether the caller is a coroutine that [may suspend](Running::may_suspend).
+#[inline(always)]
+pub(crate) fn may_suspend() -> bool {
+    with_running(|running| running.is_some_and(Running::may_suspend))
+}
+
 impl Running<'_> {
     /// False while the coroutine unwinds. Panic state belongs to the thread, so every coroutine
     /// that ran meanwhile would seem to be panicking too, and would poison its locks. Also false

@@ -28,7 +28,7 @@ use super::outside::must_block;
 use super::poll::{events_now, poll_blocking};
 use super::scheduler::{SharedDescriptor, has_run_out, with_open_scheduler, with_scheduler};
 use super::wait::{Site, Woken, wait};
-use crate::coroutine::{Reason, Running, run_queue, with_running};
+use crate::coroutine::{Reason, Running, may_suspend, run_queue, with_running};
 use crate::sys::epoll::Trigger;
 use crate::sys::limits::explain_open;
 use crate::sys::poll::{Events, PollFd};
@@ -270,7 +270,7 @@ impl Registration {
     fn is_drained(&self) -> bool {
         self.descriptor.get().is_some_and(|it| it.is_drained())
             && !(self.nonblocking.get() || self.is_opaque)
-            && with_running(|running| running.is_some_and(Running::may_suspend))
+            && may_suspend()
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ use nix::errno::Errno;
 use super::boundary::from_c;
 use super::gate::set_hooked;
 use super::query;
-use crate::coroutine::{Panic, Queues, Reason, Running, is_release, with_running};
+use crate::coroutine::{Panic, Queues, Reason, Running, is_release, may_suspend, with_running};
 use crate::event_loop::{
     Cost, Cut, Site, Woken, begin_operation, has_run_out, is_time_to_yield, poll_blocking, spend,
     wait_for_event, wait_or_abandon, watch_for_close,
@@ -72,12 +72,6 @@ pub(super) fn counted(result: isize) -> Outcome<usize> {
 pub(super) fn errno_of(error: io::Error) -> Errno {
     tracing::warn!("a hooked call fails: {error}");
     limits::os_code(&error).map_or(Errno::EINVAL, Errno::from_raw)
-}
-
-/// False while the coroutine unwinds.
-#[inline(always)]
-pub(super) fn may_suspend() -> bool {
-    with_running(|running| running.is_some_and(Running::may_suspend))
 }
 
 #[inline(always)]

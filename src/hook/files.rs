@@ -24,11 +24,15 @@ fn with_hint<T>(fd: RawFd, f: impl FnOnce(&Cell<RawFd>) -> T) -> T {
 }
 
 /// Tries `on_socket`, which finds out for free whether `fd` is one, unless it is unlikely to be.
+/// For any other file `plain` makes the blocking call, for what comes after so many bytes.
 #[inline(always)]
 pub(super) fn socket_or_file(
+    call: Call<'_>,
     fd: RawFd,
+    purpose: Purpose,
+    buffers: Buffers<'_>,
     on_socket: impl FnOnce() -> Outcome<usize>,
-    on_file: impl FnOnce(Kind) -> Outcome<usize>,
+    plain: impl Fn(usize) -> isize,
 ) -> Outcome<usize> {
     let mut kind = None;
     if with_hint(fd, Cell::get) == fd {
@@ -43,14 +47,14 @@ pub(super) fn socket_or_file(
         }
     }
     with_hint(fd, |hint| hint.set(fd));
-    on_file(kind.unwrap_or_else(|| query::kind(fd)))
+    transfer(call, fd, kind.unwrap_or_else(|| query::kind(fd)), purpose, buffers, &plain)
 }
 
-/// `plain` makes the blocking call, for what comes after so many bytes.
 #[inline(never)]
-pub(super) fn transfer(
+fn transfer(
     call: Call<'_>,
-    (fd, kind): (RawFd, Kind),
+    fd: RawFd,
+    kind: Kind,
     purpose: Purpose,
     buffers: Buffers<'_>,
     plain: &dyn Fn(usize) -> isize,

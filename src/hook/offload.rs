@@ -6,7 +6,8 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use super::call::{Outcome, errno_of, may_suspend};
+use super::call::{Outcome, errno_of};
+use crate::coroutine::may_suspend;
 use crate::event_loop::EventLoop;
 use crate::remote::BlockingPool;
 

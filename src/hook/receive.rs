@@ -84,27 +84,18 @@ fn may_wait(flags: c_int) -> bool {
 /// As for `read`.
 #[inline(always)]
 unsafe fn read_one(call: Call<'_>, fd: RawFd, to: *mut c_void, len: usize) -> Outcome<usize> {
-    let rest = move |done| (to.wrapping_byte_add(done), len - done);
     // SAFETY: the caller's promise.
     unsafe {
+        let attempt =
+            move |done, flags| real::recv(fd, to.wrapping_byte_add(done), len - done, flags);
         files::socket_or_file(
+            call,
             fd,
+            Purpose::Read,
+            Buffers::one(&buffer(to, len)),
             #[inline(always)]
-            || {
-                receive(call, fd, len, 0, move |done, flags| {
-                    real::recv(fd, rest(done).0, rest(done).1, flags)
-                })
-            },
-            |kind| {
-                let plain = move |_| real::read(fd, to, len);
-                files::transfer(
-                    call,
-                    (fd, kind),
-                    Purpose::Read,
-                    Buffers::one(&buffer(to, len)),
-                    &plain,
-                )
-            },
+            || receive(call, fd, len, 0, attempt),
+            move |_| real::read(fd, to, len),
         )
     }
 }
@@ -117,14 +108,9 @@ unsafe fn read_many(call: Call<'_>, fd: RawFd, buffers: Buffers<'_>) -> Outcome<
     unsafe {
         let attempt =
             |done, flags| buffers.with_message(done, |mut it| real::recvmsg(fd, &mut it, flags));
-        files::socket_or_file(
-            fd,
-            || receive(call, fd, buffers.len(), 0, attempt),
-            |kind| {
-                let plain = |_| buffers.with_rest(0, |array, count| real::readv(fd, array, count));
-                files::transfer(call, (fd, kind), Purpose::Read, buffers, &plain)
-            },
-        )
+        let on_socket = || receive(call, fd, buffers.len(), 0, attempt);
+        let plain = |_| buffers.with_rest(0, |array, count| real::readv(fd, array, count));
+        files::socket_or_file(call, fd, Purpose::Read, buffers, on_socket, plain)
     }
 }
 

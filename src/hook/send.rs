@@ -69,24 +69,15 @@ unsafe fn write_one(call: Call<'_>, fd: RawFd, from: *const c_void, len: usize) 
     let after = move |done| from.wrapping_byte_add(done);
     // SAFETY: the caller's promise.
     unsafe {
+        let attempt = move |done, flags| real::send(fd, after(done), len - done, flags);
         files::socket_or_file(
+            call,
             fd,
+            Purpose::Write,
+            Buffers::one(&buffer(from, len)),
             #[inline(always)]
-            || {
-                send_all(call, fd, len, 0, move |done, flags| {
-                    real::send(fd, after(done), len - done, flags)
-                })
-            },
-            |kind| {
-                let plain = move |done| real::write(fd, after(done), len - done);
-                files::transfer(
-                    call,
-                    (fd, kind),
-                    Purpose::Write,
-                    Buffers::one(&buffer(from, len)),
-                    &plain,
-                )
-            },
+            || send_all(call, fd, len, 0, attempt),
+            move |done| real::write(fd, after(done), len - done),
         )
     }
 }
@@ -98,14 +89,9 @@ unsafe fn write_many(call: Call<'_>, fd: RawFd, buffers: Buffers<'_>) -> Outcome
     // SAFETY: the caller's promise.
     unsafe {
         let attempt = |done, flags| buffers.with_message(done, |it| real::sendmsg(fd, &it, flags));
-        files::socket_or_file(
-            fd,
-            || send_all(call, fd, buffers.len(), 0, attempt),
-            |kind| {
-                let plain = |done| buffers.with_rest(done, |it, count| real::writev(fd, it, count));
-                files::transfer(call, (fd, kind), Purpose::Write, buffers, &plain)
-            },
-        )
+        let on_socket = || send_all(call, fd, buffers.len(), 0, attempt);
+        let plain = |done| buffers.with_rest(done, |it, count| real::writev(fd, it, count));
+        files::socket_or_file(call, fd, Purpose::Write, buffers, on_socket, plain)
     }
 }
 

@@ -12,11 +12,11 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
-use super::call::{Call, Outcome, may_suspend};
+use super::call::{Call, Outcome};
 use super::changes;
 use super::query::{self, Purpose};
 use super::retry::wait_within;
-use crate::coroutine::{Running, run_queue, with_running};
+use crate::coroutine::{Running, may_suspend, run_queue, with_running};
 use crate::event_loop::{Foreign, Memo, Settings, Woken, last_clock_reading};
 use crate::sys::closes;
 use crate::sys::epoll::Trigger;
